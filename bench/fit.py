@@ -1,0 +1,41 @@
+"""The `fit` and `unseen` groups: a default LogisticRegression against the fastest peer."""
+
+from functools import partial
+from typing import Any
+
+import logitkit as lk
+
+from bench import peers, problems, search
+from bench.report import Case, Options, Row, size, start_row
+
+
+def race(name: str, options: Options) -> Row:
+    seed = options.seed if name in problems.UNSEEN else 0
+    case = problems.load(name, seed)
+    record = search.records().get(name)
+    if options.peers and (options.search or record is None):
+        record = search.search(name, seed)
+
+    def fit_all() -> list[Any]:
+        return [lk.LogisticRegression(C=p.C, multiclass=p.multiclass).fit(p.X, p.y) for p in case]
+
+    row, models = start_row(fit_all, case[0].X, problems.SPECS[name].must)
+    reached = problems.objective(case, [(model.coef_, model.intercept_) for model in models])
+    optimum = min(search.known_optimum(name, seed), reached)
+    if options.peers and record:
+        if not peers.is_installed(record["peer"]):
+            raise ModuleNotFoundError(f"{record['peer'].split()[0]} is not installed")
+        result = search.retime(name, seed, record, optimum)
+        optimum = min(optimum, result.objective or optimum)
+        row.peer, row.peer_seconds = f"{result.peer}, tol {result.tol:g}", result.seconds
+        row.peer_finished = search.gap(result.objective, optimum) <= search.GAP
+    row.error = search.gap(reached, optimum)
+    row.correct = row.error <= search.GAP
+    row.input_bytes = sum(size(problem.X) for problem in case)
+    rows, columns = case[0].X.shape
+    row.note = f"{rows:,} × {columns:,}" if len(case) == 1 else f"{len(case):,} fits"
+    return row
+
+
+FIT: dict[str, Case] = {name: partial(race, name) for name in problems.FIT}
+UNSEEN: dict[str, Case] = {name: partial(race, name) for name in problems.UNSEEN}
