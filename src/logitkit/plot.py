@@ -1,0 +1,230 @@
+"""Pictures of a fitted model. Each function draws on `ax`, or on a new figure, and returns it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["confusion", "loss_curve", "weights"]
+
+_BLUE, _GREY = "#2166ac", "#b8b8b8"
+_MAX_COLOURED_CURVES = 10  # matplotlib's colours repeat after ten.
+_MAX_LABELS = 20  # Beyond this many rows or columns, text in the cells would overlap.
+_MIN_IMAGE_SIDE = 8  # 4, 9 or 16 columns are far more often a table than an image.
+
+
+def loss_curve(
+    model: Any, *, class_names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a descent estimator's loss against the epoch, one curve a classifier."""
+    _check_fitted(model)
+    if not hasattr(model, "loss_curve_"):
+        raise ValueError(f"{type(model).__name__} has no loss_curve_: only descent records one")
+    losses = np.asarray(model.loss_curve_)
+    ax = ax or _new_axes(6.5, 4)
+    style: dict[str, Any] = {"marker": "o"} if len(losses) == 1 else {}
+    if losses.ndim == 1:
+        ax.plot(losses, color=_BLUE, **style)
+    else:
+        if losses.shape[1] <= _MAX_COLOURED_CURVES:
+            ax.plot(losses, label=_classifier_names(model, class_names), linewidth=1.3, **style)
+        else:
+            curves = ax.plot(losses, color=_GREY, linewidth=0.6, **style)
+            curves[0].set_label(f"{len(curves)} classifiers")
+            ax.plot(losses.mean(axis=1), color=_BLUE, linewidth=2, label="mean", **style)
+        ax.legend(loc="upper right", ncols=5, frameon=False, handlelength=1.2, columnspacing=1.2)
+    # The first few steps would otherwise flatten all the rest against the axis.
+    if losses.max() > 10 * losses.min() > 0:
+        _use_log_scale(ax)
+    ax.set(title="Training loss", xlabel="epoch", ylabel="loss")
+    ax.margins(x=0.01)
+    ax.grid(color="0.92")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def weights(
+    model: Any,
+    *,
+    image_shape: tuple[int, int] | None = None,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw `coef_`, red where a feature speaks for a class and blue where it speaks against.
+
+    Pixels give one image a classifier. Without `image_shape`, unnamed features count as pixels
+    when they fill a square of at least 8x8. Otherwise the 20 largest features give a table.
+    """
+    _check_fitted(model)
+    coef = np.asarray(model.coef_)
+    n_features = coef.shape[1]
+    if feature_names is None:
+        feature_names = getattr(model, "feature_names_in_", None)
+    side = math.isqrt(n_features)
+    if feature_names is None and side * side == n_features and side >= _MIN_IMAGE_SIDE:
+        image_shape = image_shape or (side, side)
+    if image_shape is not None and math.prod(image_shape) != n_features:
+        raise ValueError(f"image_shape={image_shape} does not fit {n_features} features")
+    if feature_names is not None and len(feature_names) != n_features:
+        raise ValueError(f"there are {len(feature_names)} feature_names for {n_features} features")
+
+    titles = _classifier_names(model, class_names)
+    if image_shape is not None:
+        ax = ax or _new_axes(9, 4.2)
+        _draw_weight_images(ax, coef.reshape(-1, *image_shape), titles)
+    else:
+        ax = ax or _new_axes(6.5, 5)
+        names = [f"x{j}" for j in range(n_features)] if feature_names is None else feature_names
+        _draw_weight_table(ax, coef, titles, list(names))
+    return ax
+
+
+def confusion(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    class_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how often each true class in `y` (a row) is predicted from `X` as each class."""
+    truth, predicted = np.ravel(y), model.predict(X)
+    if len(truth) != len(predicted):
+        raise ValueError(f"X has {len(predicted)} rows, but y has {len(truth)} labels")
+    labels = np.union1d(model.classes_, truth)
+    counts = np.zeros((len(labels), len(labels)), dtype=np.int64)
+    np.add.at(counts, (np.searchsorted(labels, truth), np.searchsorted(labels, predicted)), 1)
+    known_names = dict(zip(model.classes_, _class_names(model, class_names), strict=True))
+    names = [known_names.get(label, str(label)) for label in labels]
+
+    # Hits and mistakes get a scale each, or a good model's mistakes would all look white.
+    hits = np.diag(np.diag(counts))
+    mistakes = counts - hits
+    recall = hits / np.maximum(counts.sum(axis=1), 1)
+    shades = 0.7 * mistakes / max(mistakes.max(), hits.max() / 20) - 0.85 * recall
+    ax = ax or _new_axes(5.5, 5.2)
+    _draw_cells(ax, shades, np.where(counts > 0, counts.astype(str), ""), names, names)
+    ax.set(xlabel="predicted", ylabel="true", aspect="equal")
+    ax.set_title(f"Confusion matrix: {hits.sum():,} of {counts.sum():,} right")
+    return ax
+
+
+def require_matplotlib() -> None:
+    """Raise an `ImportError` that names the extra, unless matplotlib is installed."""
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise ImportError("plots need matplotlib: pip install 'logitkit[plot]'") from error
+
+
+def _new_axes(width: float, height: float) -> Axes:
+    require_matplotlib()
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+
+
+def _check_fitted(model: Any) -> None:
+    if not hasattr(model, "coef_"):
+        raise ValueError(f"this {type(model).__name__} is not fitted: call fit before plotting")
+
+
+def _class_names(model: Any, names: Sequence[str] | None) -> list[str]:
+    if names is not None and len(names) != len(model.classes_):
+        raise ValueError(f"there are {len(names)} class_names for {len(model.classes_)} classes")
+    return [str(name) for name in (model.classes_ if names is None else names)]
+
+
+def _classifier_names(model: Any, class_names: Sequence[str] | None) -> list[str]:
+    """Name each row of `coef_` by what it tells apart."""
+    classes = _class_names(model, class_names)
+    if len(model.coef_) == 1:
+        return [f"{classes[1]} vs {classes[0]}"]
+    if getattr(model, "code_", None) is None:
+        return classes
+    names = []
+    for index, column in enumerate(np.transpose(model.code_)):
+        positive, negative = np.flatnonzero(column > 0), np.flatnonzero(column < 0)
+        if len(positive) == 1 and len(negative) == len(classes) - 1:
+            names.append(classes[positive[0]])
+        elif len(positive) == len(negative) == 1:
+            names.append(f"{classes[positive[0]]} vs {classes[negative[0]]}")
+        else:
+            names.append(f"code {index}")
+    return names
+
+
+def _use_log_scale(ax: Axes) -> None:
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _draw_weight_images(ax: Axes, images: NDArray[Any], titles: list[str]) -> None:
+    count, height, width = images.shape
+    rows = round(math.sqrt(count / 2.5))  # Ten images make two rows of five.
+    columns = math.ceil(count / rows)
+    # In widths of an image: the gap beside each, and the room above it for its title.
+    tile_height, gap, title_room = height / width, 0.06, 0.2 if rows <= 2 else 0.3
+    # A few extreme pixels must not wash out all the others.
+    limit = np.quantile(np.abs(images[images != 0]), 0.995) if images.any() else 1.0
+    for index, (image, title) in enumerate(zip(images, titles, strict=True)):
+        left = index % columns * (1 + gap)
+        top = index // columns * (tile_height + title_room)
+        extent = (left, left + 1, top + tile_height, top)
+        tile = ax.imshow(
+            image, extent=extent, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest"
+        )
+        size = "medium" if rows <= 2 else "x-small"
+        ax.text(left + 0.5, top - 0.02, title, ha="center", va="bottom", fontsize=size)
+    bottom = rows * (tile_height + title_room) - title_room
+    ax.set_title("Weights: red speaks for, blue against")
+    ax.set(xlim=(0, columns * (1 + gap) - gap), ylim=(bottom, -title_room))
+    ax.set_axis_off()
+    scale_axes = ax.inset_axes((1.02, 0, 0.018, bottom / (bottom + title_room)))
+    ax.figure.colorbar(tile, cax=scale_axes, extend="both").outline.set_visible(False)
+
+
+def _draw_weight_table(ax: Axes, coef: NDArray[Any], titles: list[str], names: list[str]) -> None:
+    shown = np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:_MAX_LABELS]
+    table = coef[:, shown].T
+    shades = 0.9 * table / (np.abs(table).max() or 1.0)
+    texts = np.char.mod("%.3g" if len(titles) <= 5 else "%.2g", table)
+    _draw_cells(ax, shades, texts, [names[j] for j in shown], titles)
+    subset = f": the largest {len(shown)} of {len(names):,}" if len(shown) < len(names) else ""
+    ax.set_title(f"Weights{subset}")
+
+
+def _draw_cells(
+    ax: Axes, shades: NDArray[Any], texts: NDArray[Any], rows: list[str], columns: list[str]
+) -> None:
+    """Draw a table whose cells run from blue at a shade of -1, through white, to red at 1."""
+    ax.imshow(shades, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
+    step = math.ceil(len(columns) / _MAX_LABELS)
+    ax.set_xticks(range(0, len(columns), step), columns[::step])
+    if sum(map(len, columns[::step])) > 40:
+        ax.tick_params(axis="x", labelrotation=90)
+    row_step = math.ceil(len(rows) / _MAX_LABELS)
+    ax.set_yticks(range(0, len(rows), row_step), rows[::row_step])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    if step > 1:
+        return
+    ax.hlines(np.arange(1, len(rows)) - 0.5, -0.5, len(columns) - 0.5, color="white")
+    ax.vlines(np.arange(1, len(columns)) - 0.5, -0.5, len(rows) - 0.5, color="white")
+    size = "medium" if len(columns) <= 5 else "small" if len(columns) <= 12 else "xx-small"
+    for (row, column), text in np.ndenumerate(texts):
+        colour = "white" if abs(shades[row, column]) > 0.55 else "black"
+        ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
