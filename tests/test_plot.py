@@ -75,15 +75,23 @@ def test_weight_images_share_a_scale_centred_on_zero(shape, given, ax):
     assert low == -high < 0
 
 
-def test_four_columns_make_a_table_with_the_largest_first(ax):
+def test_four_columns_make_bars_with_the_largest_first(ax):
     model = fitted(["no", "yes"], [[0.5, -2.0, 0.0, 1.25]], feature_names_in_=list("abcd"))
     plot.weights(model, ax=ax)
     assert texts(ax.get_yticklabels()) == ["b", "d", "a", "c"]
-    assert texts(ax.get_xticklabels()) == ["yes vs no"]
-    assert cells(ax) == {(0, 0): "-2", (1, 0): "1.25", (2, 0): "0.5", (3, 0): "0"}
+    assert [bar.get_width() for bar in ax.patches] == [-2, 1.25, 0.5, 0]
+    assert ax.get_xlabel() == "yes vs no"
 
 
-def test_a_long_table_says_that_it_is_cut(ax):
+def test_several_classifiers_make_a_table(ax):
+    model = fitted([0, 1, 2], [[1.0, -4.0], [2.0, 5.0], [3.0, 0.123456]])
+    plot.weights(model, feature_names=["u", "v"], class_names=["a", "b", "c"], ax=ax)
+    assert texts(ax.get_yticklabels()) == ["v", "u"]
+    assert texts(ax.get_xticklabels()) == ["a", "b", "c"]
+    assert [text for _, text in sorted(cells(ax).items())] == ["-4", "5", "0.123", "1", "2", "3"]
+
+
+def test_a_long_list_says_that_it_is_cut(ax):
     plot.weights(fitted([0, 1], [np.arange(1000.0)]), ax=ax)
     assert texts(ax.get_yticklabels()) == [f"x{j}" for j in range(999, 979, -1)]
     assert "20 of 1,000" in ax.get_title()
@@ -91,7 +99,7 @@ def test_a_long_table_says_that_it_is_cut(ax):
 
 @pytest.mark.parametrize("n_features", [3, 64])
 def test_zero_weights_get_the_neutral_colour(n_features, ax):
-    (image,) = plot.weights(fitted([0, 1], np.zeros((1, n_features))), ax=ax).images
+    image = plot.weights(fitted([0, 1, 2], np.zeros((3, n_features))), ax=ax).images[0]
     assert (image.norm(image.get_array()) == 0.5).all()
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = ["confusion", "loss_curve", "weights"]
 
-_BLUE, _GREY = "#2166ac", "#b8b8b8"
+_BLUE, _RED, _GREY = "#2166ac", "#c43c3c", "#b8b8b8"
 _MAX_COLOURED_CURVES = 10  # matplotlib's colours repeat after ten.
 _MAX_LABELS = 20  # Beyond this many rows or columns, text in the cells would overlap.
 _MIN_IMAGE_SIDE = 8  # 4, 9 or 16 columns are far more often a table than an image.
@@ -33,18 +33,21 @@ def loss_curve(
     if losses.ndim == 1:
         ax.plot(losses, color=_BLUE, **style)
     else:
-        if losses.shape[1] <= _MAX_COLOURED_CURVES:
-            ax.plot(losses, label=_classifier_names(model, class_names), linewidth=1.3, **style)
+        names = _classifier_names(model, class_names)
+        if len(names) <= _MAX_COLOURED_CURVES:
+            ax.plot(losses, label=names, linewidth=1.3, **style)
         else:
             curves = ax.plot(losses, color=_GREY, linewidth=0.6, **style)
             curves[0].set_label(f"{len(curves)} classifiers")
             ax.plot(losses.mean(axis=1), color=_BLUE, linewidth=2, label="mean", **style)
-        ax.legend(loc="upper right", ncols=5, frameon=False, handlelength=1.2, columnspacing=1.2)
+        columns = 5 if max(map(len, names)) <= 3 else 2
+        ax.legend(ncols=columns, frameon=False, handlelength=1.2, columnspacing=1.2)
     # The first few steps would otherwise flatten all the rest against the axis.
     if losses.max() > 10 * losses.min() > 0:
         _use_log_scale(ax)
     ax.set(title="Training loss", xlabel="epoch", ylabel="loss")
     ax.margins(x=0.01)
+    ax.locator_params(axis="x", integer=True)
     ax.grid(color="0.92")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -61,7 +64,8 @@ def weights(
     """Draw `coef_`, red where a feature speaks for a class and blue where it speaks against.
 
     Pixels give one image a classifier. Without `image_shape`, unnamed features count as pixels
-    when they fill a square of at least 8x8. Otherwise the 20 largest features give a table.
+    when they fill a square of at least 8x8. Otherwise the 20 features with the largest weights
+    are drawn, as bars for one classifier and as a table for several.
     """
     _check_fitted(model)
     coef = np.asarray(model.coef_)
@@ -83,7 +87,7 @@ def weights(
     else:
         ax = ax or _new_axes(6.5, 5)
         names = [f"x{j}" for j in range(n_features)] if feature_names is None else feature_names
-        _draw_weight_table(ax, coef, titles, list(names))
+        _draw_largest_weights(ax, coef, titles, list(names))
     return ax
 
 
@@ -197,14 +201,33 @@ def _draw_weight_images(ax: Axes, images: NDArray[Any], titles: list[str]) -> No
     ax.figure.colorbar(tile, cax=scale_axes, extend="both").outline.set_visible(False)
 
 
-def _draw_weight_table(ax: Axes, coef: NDArray[Any], titles: list[str], names: list[str]) -> None:
+def _draw_largest_weights(
+    ax: Axes, coef: NDArray[Any], titles: list[str], features: list[str]
+) -> None:
     shown = np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:_MAX_LABELS]
-    table = coef[:, shown].T
-    shades = 0.9 * table / (np.abs(table).max() or 1.0)
-    texts = np.char.mod("%.3g" if len(titles) <= 5 else "%.2g", table)
-    _draw_cells(ax, shades, texts, [names[j] for j in shown], titles)
-    subset = f": the largest {len(shown)} of {len(names):,}" if len(shown) < len(names) else ""
-    ax.set_title(f"Weights{subset}")
+    table, names = coef[:, shown].T, [features[j] for j in shown]
+    if len(titles) == 1:
+        _draw_bars(ax, table[:, 0], names)
+        ax.set_xlabel(titles[0])
+    else:
+        largest = np.abs(table).max() or 1.0
+        # Narrow cells have room for no more decimals than the largest weight needs.
+        rounded = table.round(1 - math.floor(math.log10(largest))) if len(titles) > 5 else table
+        texts = np.char.mod("%.3g", rounded + 0.0)  # Adding zero turns -0 into 0.
+        _draw_cells(ax, 0.9 * table / largest, texts, names, titles)
+    subset = f": the largest {len(names)} of {len(features):,}"
+    ax.set_title("Weights" + (subset if len(names) < len(features) else ""))
+
+
+def _draw_bars(ax: Axes, values: NDArray[Any], names: list[str]) -> None:
+    colours = [_RED if value > 0 else _BLUE for value in values]
+    bars = ax.barh(range(len(values)), values, color=colours, tick_label=names)
+    ax.bar_label(bars, fmt="%.3g", padding=3, fontsize="small")
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.margins(x=0.15, y=0.01)
+    ax.invert_yaxis()
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
 
 
 def _draw_cells(
