@@ -1,0 +1,46 @@
+"""The `logitkit` command: results go to stdout, and progress and mistakes to stderr."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from logitkit import __version__
+from logitkit.cli import _demos
+
+# What a shell reports for a program ended by SIGINT and by SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return the exit status."""
+    try:
+        try:
+            arguments = _build_parser().parse_args(argv)
+            arguments.run(arguments)
+        finally:
+            sys.stdout.flush()  # So that a closed pipe shows here, even after --help.
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout again on exit, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (ImportError, OSError, ValueError) as error:
+        print(f"logitkit: error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"logitkit: error: {message}; see '{self.prog} --help'\n")
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="logitkit", description="Fast logistic regression.")
+    parser.add_argument("--version", action="version", version=f"logitkit {__version__}")
+    commands = parser.add_subparsers(title="commands", required=True)
+    _demos.add_commands(commands.add_parser)
+    return parser
