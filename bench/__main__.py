@@ -4,7 +4,6 @@ import argparse
 import sys
 
 import logitkit as lk
-
 from bench import descent, fit, predict, recipes, report, schemes
 from bench.data import MissingDataError
 

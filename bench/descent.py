@@ -4,9 +4,9 @@ import time
 from functools import partial
 from typing import Any, NamedTuple
 
-import logitkit as lk
 import numpy as np
 
+import logitkit as lk
 from bench import baselines, generate
 from bench.data import Array, Matrix
 from bench.fixed_work import compare, note_products
@@ -107,7 +107,9 @@ def race(shape: Shape, options: Options) -> Row:
     row, _ = start_row(partial(fit, shuffle=True), X, must=2)
     if options.peers:
         targets = Problem(X, y).targets()
-        descend = partial(baselines.descend, widened, targets, shuffle=True, losses=[], **settings)
+        descend: partial[Any] = partial(
+            baselines.descend, widened, targets, shuffle=True, losses=[], **settings
+        )
         row.peer = f"{'SciPy' if shape.storage == 'csr' else 'NumPy'} {widened.dtype}"
         row.peer_seconds, order = min(
             (best_time(partial(descend, order), spend=0)[0], order) for order in baselines.ORDERS

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import logitkit as lk
-
 from bench import peers, problems, search
 from bench.report import Case, Options, Row, size, start_row
 

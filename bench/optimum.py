@@ -19,7 +19,9 @@ def _design(X: Matrix) -> Matrix:
         return sparse.hstack([X, ones], format="csr", dtype=np.float64)
     X = X - X.mean(axis=0, dtype=np.float64)  # the free intercept absorbs the shift
     if X.shape[1] > X.shape[0]:
-        X = np.linalg.qr(X.T, mode="r").T  # the best weights lie in the span of the rows
+        X = np.transpose(
+            np.linalg.qr(X.T, mode="r")
+        )  # the best weights lie in the span of the rows
     return np.hstack([X, ones])
 
 

@@ -21,7 +21,7 @@ Fit: TypeAlias = Callable[[], Weights]
 MAX_ITER = 100_000  # only the tolerance and the time limit may stop a peer
 
 
-def _arrange(X: Matrix, dtype: str, layout: str) -> Matrix:
+def _arrange(X: Matrix, dtype: str, layout: Any) -> Matrix:
     if layout == "csr":
         return sparse.csr_matrix(X, dtype=dtype)
     if layout == "split":  # glum's own: dense and sparse columns apart

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-import logitkit as lk
 import numpy as np
 
+import logitkit as lk
 from bench import data, generate
 from bench.data import Array, Labelled
 from bench.fixed_work import compare, note_products

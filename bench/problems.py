@@ -98,8 +98,8 @@ FIT = {
     "iris-softmax": Spec(lambda _: data.iris(), _CHOLESKY, 3),
 }
 UNSEEN = {
-    "embeddings-100": Spec(lambda seed: generate.embeddings(seed, 20_000, 384, 100), _NEWTON_CG),
-    "embeddings-1000": Spec(lambda seed: generate.embeddings(seed, 15_000, 128, 1000), _NEWTON_CG),
+    "embeddings-100": Spec(lambda seed: generate.embeddings(seed, 10_000, 256, 100), _NEWTON_CG),
+    "embeddings-1000": Spec(lambda seed: generate.embeddings(seed, 8_000, 96, 1000), _NEWTON_CG),
     "images-uint8": Spec(generate.images, _CHOLESKY),
     "wide-dense": Spec(generate.wide, "sklearn newton-cg, float64, C"),
     "golub": Spec(_golub, _LIBLINEAR),

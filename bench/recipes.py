@@ -2,9 +2,9 @@
 
 from functools import partial
 
-import logitkit as lk
 import numpy as np
 
+import logitkit as lk
 from bench import baselines, data
 from bench.fixed_work import compare
 from bench.measure import best_time

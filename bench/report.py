@@ -12,7 +12,15 @@ from threadpoolctl import threadpool_info
 from bench.data import Matrix
 from bench.measure import CORES, Result, best_time, extra_memory
 
-PACKAGES = "logitkit numpy scipy scikit-learn scikit-learn-intelex glum liblinear-multicore".split()
+PACKAGES = [
+    "logitkit",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "glum",
+    "liblinear-multicore",
+]
 
 
 @dataclass(frozen=True)

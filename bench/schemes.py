@@ -4,9 +4,9 @@ import warnings
 from functools import partial
 from typing import Any
 
-import logitkit as lk
 import numpy as np
 
+import logitkit as lk
 from bench import data
 from bench.measure import best_time
 from bench.report import Case, Options, Row, start_row

@@ -51,7 +51,8 @@ def _tune(
     name: str, seed: int, peer: str, tol: float, optimum: float, rival: float
 ) -> Trial | None:
     """The peer's fastest trial within GAP, unless it cannot beat `rival` seconds."""
-    best, misses = None, []
+    best = None
+    misses: list[tuple[int, float]] = []
     loose, tight = -1, len(TOLERANCES)  # the answer lies between these indices
     index = start = TOLERANCES.index(float(f"{tol:.0e}"))
     limit = min(LIMIT, max(1.2 * rival, 2.0))  # a restarted worker costs more than a short wait
@@ -70,7 +71,7 @@ def _tune(
             tight = index
         else:
             stalled = any(index - i >= 6 and reached > before / 2 for i, before in misses)
-            if result.seconds > rival or (stalled and result.tol < 1e-6):
+            if result.seconds > rival or (stalled and (reached < 1e-3 or result.tol < 1e-6)):
                 break
             misses.append((index, reached))
             loose = index
