@@ -1,0 +1,110 @@
+# A Cholesky factor, A = U.T @ U, made in place. NumPy's would widen float32, refuse dependent
+# columns and ignore Ctrl-C, and it comes with no triangular solve.
+
+cdef isize PANEL = 48
+
+
+cdef class Cholesky(Job):
+    """Factors the upper triangle of a contiguous matrix.
+
+    A column whose pivot falls under `threshold` times its diagonal depends on those before it.
+    It is left out: its entry of every solution is zero, and so is its `inverse_pivots`.
+    """
+
+    cdef const Kernels* k
+    cdef object matrix
+    cdef char* u
+    cdef isize side, top, parts
+    cdef readonly object inverse_pivots
+    cdef double* inverses
+
+    def __init__(self, matrix, double threshold, Workers workers):
+        cdef View view = view_of(matrix)
+        cdef isize side = len(matrix), top = 0
+        self.matrix, self.u, self.side, self.k = matrix, view.data, side, kernels_for(view.type == F32)
+        self.inverse_pivots = empty(side)
+        self.inverses = <double*>address(self.inverse_pivots)
+        # The diagonal waits here, each entry until its pivot is known.
+        self.k.copy(make_view(self.inverses, 0, 1, F64), make_view(self.u, 0, side + 1, view.type),
+                    1, side, False)
+        while top < side:
+            if top:
+                self.top = top
+                self.parts = workers.threads_for(<double>PANEL * top * (side - top) / self.k.lanes)
+                workers.run(self, self.parts, self.parts)
+            with nogil:
+                if self.k.size == 4:
+                    factor_panel(self, <float*>self.u, top, threshold)
+                else:
+                    factor_panel(self, <double*>self.u, top, threshold)
+            top += PANEL
+        self.workers = None
+
+    cdef void task(self, isize part, int thread) noexcept nogil:
+        """Subtracts all finished rows from a share of the next panel."""
+        cdef isize side = self.side, top = self.top, size = self.k.size, row
+        cdef isize first = top + share(side - top, part, self.parts, 64)
+        cdef isize stop = top + share(side - top, part + 1, self.parts, 64)
+        for row in range(0, top, 144):
+            if self.workers.should_stop():
+                return
+            self.k.combine(self.u + (row * side + top) * size, 1, side, min(PANEL, side - top),
+                           self.u + (row * side + first) * size, side, min(144, top - row),
+                           stop - first, self.u + (top * side + first) * size, side, -1, 1)
+
+    def solve(self, vectors):
+        """Overwrites a float64 vector, or each column of a matrix, with A⁻¹ times it."""
+        cdef View given = transposed(view_of(vectors))
+        cdef isize count = vectors.size // self.side
+        buffer = empty(count * self.side * self.k.size, BYTE)
+        cdef View x = make_view(address(buffer), self.side, 1, self.k.type)
+        with nogil:
+            self.k.copy(x, given, count, self.side, False)
+            if self.k.size == 4:
+                substitute(self, <float*>self.u, <float*>x.data, count)
+            else:
+                substitute(self, <double*>self.u, <double*>x.data, count)
+            self.k.copy(given, x, count, self.side, False)
+
+
+cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold) noexcept nogil:
+    cdef isize side = f.side, c, r
+    cdef double pivot
+    for c in range(top, min(top + PANEL, side)):
+        pivot = u[c * side + c]
+        for r in range(top, c):
+            pivot -= u[r * side + c] * u[r * side + c]
+        f.inverses[c] = 1 / sqrt(pivot) if pivot > threshold * f.inverses[c] else 0
+        f.k.combine(u + top * side + c, 0, side, 1, u + top * side + c, side, c - top, side - c,
+                    u + c * side + c, 0, -f.inverses[c], f.inverses[c])
+
+
+cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count) noexcept nogil:
+    """Forward and then back, eight rows at a time. The way back builds the negated solution."""
+    cdef isize side = f.side, top, stop, i, j, line
+    cdef floating* x
+    cdef floating total
+    for top in range(0, side, 8):
+        stop = min(top + 8, side)
+        for line in range(count):
+            x = lines + line * side
+            for i in range(top, stop):
+                total = x[i]
+                for j in range(top, i):
+                    total -= x[j] * u[j * side + i]
+                x[i] = total * f.inverses[i]
+        f.k.combine(lines + top, side, 1, count, u + top * side + stop, side, stop - top,
+                    side - stop, lines + stop, side, -1, 1)
+    for top in range((side - 1) // 8 * 8, -1, -8):
+        stop = min(top + 8, side)
+        f.k.dots(lines + stop, side, count, u + top * side + stop, side, stop - top, side - stop,
+                 lines + top, side, True, NULL, 0)
+        for line in range(count):
+            x = lines + line * side
+            for i in range(stop - 1, top - 1, -1):
+                total = x[i]
+                for j in range(i + 1, stop):
+                    total += u[i * side + j] * x[j]
+                x[i] = -total * f.inverses[i]
+    for i in range(count * side):
+        lines[i] = -lines[i]

@@ -1,0 +1,19 @@
+#include "kernels.h"
+#ifdef __x86_64__
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,fma")
+#endif
+
+#define VECTOR_BYTES 64
+#define VECTOR_REGISTERS 32
+#include "build.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+
+extern const InstructionSet avx512_set = {"avx512", &single::table, &dual::table};
+#endif

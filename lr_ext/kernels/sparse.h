@@ -1,0 +1,170 @@
+// Products with sparse rows. Vectors run along the model's columns; one column is plain numbers.
+
+constexpr int SPARSE_VECTORS = 6;
+
+INLINE Vec in_all_lanes(Vec, T x) { return splat(x); }
+INLINE T in_all_lanes(T, T x) { return x; }
+
+// Four values, each in all lanes. One load and four shuffles leave the load ports to the model.
+template <class Unit, class V>
+INLINE void spread_four(const V* values, Unit (&out)[4]) {
+    if constexpr (SINGLE && VECTOR_BYTES > 16 && sizeof(V) == 1 && std::is_same_v<Unit, Vec>) {
+        const Mask shifts = ints_of([](int i) { return i % 4 * 8; });
+        const Mask bytes = ((Mask{} + read<int32_t>(values)) >> shifts) & 255;
+        const Vec four = __builtin_convertvector(bytes, Vec);
+        out[0] = shuffle<Repeat<0>>(four, four, Lanes{});
+        out[1] = shuffle<Repeat<1>>(four, four, Lanes{});
+        out[2] = shuffle<Repeat<2 % GROUP>>(four, four, Lanes{});
+        out[3] = shuffle<Repeat<3 % GROUP>>(four, four, Lanes{});
+    } else {
+        UNROLL for (int u = 0; u < 4; u++) out[u] = in_all_lanes(Unit{}, as_number<T>(values[u]));
+    }
+}
+
+template <class Unit, int N, bool Squared, class I, class V>
+INLINE void gather_row(const I* indices, const V* values, isize count, const T* b, isize ldb,
+                       T* out, bool add) {
+    constexpr int CHAINS = N <= 2 ? 4 : N <= 4 ? 2 : 1, STEP = sizeof(Unit) / sizeof(T);
+    Unit sums[CHAINS][N] = {};
+    auto take = [&](int chain, isize e, Unit x) {
+        const T* line = b + indices[e] * ldb;
+        if (Squared) x *= x;
+        UNROLL for (int v = 0; v < N; v++) sums[chain][v] += x * read<Unit>(line + v * STEP);
+    };
+    isize e = 0;
+    for (; e + 4 <= count; e += 4) {
+        Unit x[4];
+        spread_four(values + e, x);
+        UNROLL for (int u = 0; u < 4; u++) take(u % CHAINS, e + u, x[u]);
+    }
+    for (; e < count; e++) take(0, e, in_all_lanes(Unit{}, as_number<T>(values[e])));
+    UNROLL for (int v = 0; v < N; v++) {
+        UNROLL for (int chain = 1; chain < CHAINS; chain++) sums[0][v] += sums[chain][v];
+        if (add) sums[0][v] += read<Unit>(out + v * STEP);
+        write(out + v * STEP, sums[0][v]);
+    }
+}
+
+template <class Unit, int N>
+INLINE void add_multiple(T* line, T x, const Unit (&d)[N]) {
+    UNROLL for (int v = 0; v < N; v++) {
+        T* at = line + v * (sizeof(Unit) / sizeof(T));
+        write(at, Unit(read<Unit>(at) + x * d[v]));
+    }
+}
+
+// Calls rows(unit, N, indices, values, first column) for each group of the model's columns.
+template <class F>
+INLINE void for_groups(const Rows* x, isize width, F rows) {
+    with_stored_type(x->type, [&](auto value) {
+        auto typed = [&](auto* indices) {
+            const auto* values = (const decltype(value)*)x->values;
+            if (width == 1) return rows(T{}, std::integral_constant<int, 1>{}, indices, values, 0);
+            for_tiles<SPARSE_VECTORS>(width / L, [&](auto vectors, isize first) {
+                rows(Vec{}, vectors, indices, values, first * L);
+            });
+        };
+        if (x->index_type == U16) typed((const uint16_t*)x->indices);
+        else typed((const int32_t*)x->indices);
+    });
+}
+
+template <class Unit, int N, class I, class V>
+NOINLINE void gather_rows(const Rows x, const I* indices, const V* values, isize first, isize count,
+                          const T* b, isize ldb, isize width, T* out, bool add) {
+    auto run = [&](auto squared, auto stride) {
+        for (isize i = 0; i < count; i++) {
+            const isize row = stored_row(&x, first + i), start = x.starts[row];
+            gather_row<Unit, N, squared.value>(indices + start, values + start,
+                                               x.stops[row] - start, b, stride, out + i * width, add);
+        }
+    };
+    // A constant stride turns the index's multiplication into an address mode or a shift.
+    constexpr isize TIGHT = N * sizeof(Unit) / sizeof(T);
+    if (x.squared) run(std::true_type{}, ldb);
+    else if (N <= 2 && ldb == TIGHT) run(std::false_type{}, std::integral_constant<isize, TIGHT>{});
+    else run(std::false_type{}, ldb);
+}
+
+void gather(const Rows* x, isize first, isize count, const void* b, isize ldb, isize width,
+            void* out, bool add) {
+    for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
+        gather_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
+                                                   (const T*)b + k, ldb, width, (T*)out + k, add);
+    });
+}
+
+template <class Unit, int N, class I, class V>
+NOINLINE void scatter_rows(const Rows x, const I* indices, const V* values, isize first,
+                           isize count, const T* d, isize width, T* out) {
+    if (std::is_same_v<Unit, T>) width = 1;
+    for (isize i = 0; i < count; i++) {
+        const isize row = stored_row(&x, first + i), stop = x.stops[row];
+        Unit residuals[N];
+        UNROLL for (int v = 0; v < N; v++) residuals[v] = read<Unit>(d + i * width + v * L);
+        auto put = [&](isize e, bool squared) {
+            const T value = as_number<T>(values[e]);
+            add_multiple(out + indices[e] * width, squared ? value * value : value, residuals);
+        };
+        isize e = x.starts[row];
+        if (!x.squared)
+            for (; e + 4 <= stop; e += 4) UNROLL for (int u = 0; u < 4; u++) put(e + u, false);
+        for (; e < stop; e++) put(e, x.squared);
+    }
+}
+
+void scatter(const Rows* x, isize first, isize count, const void* d, isize width, void* out) {
+    for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
+        scatter_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
+                                                    (const T*)d + k, width, (T*)out + k);
+    });
+}
+
+// Halving the diagonal terms keeps the result right for unsorted and repeated indices.
+template <class Unit, int N, class I, class V>
+NOINLINE void pair_rows(const Rows x, const I* indices, const V* values, isize first, isize count,
+                        const T* weights, isize width, T* h, isize side) {
+    if (std::is_same_v<Unit, T>) width = 1;
+    constexpr int AT_ONCE = N == 1 ? 4 : N <= 3 ? 2 : 1;
+    T* ones = h + (side - 1) * side * width;
+    for (isize i = 0; i < count; i++) {
+        const isize row = stored_row(&x, first + i), start = x.starts[row], stop = x.stops[row];
+        Unit w[N];
+        UNROLL for (int v = 0; v < N; v++) w[v] = read<Unit>(weights + i * width + v * L);
+        add_multiple(ones + (side - 1) * width, T(0.5), w);
+        // Several entries share one walk over those before them.
+        auto pair_up = [&](auto size, isize a) {
+            constexpr int A = size.value;
+            Unit scaled[A][N];
+            T* lines[A];
+            UNROLL for (int u = 0; u < A; u++) {
+                const T value = as_number<T>(values[a + u]);
+                lines[u] = h + indices[a + u] * side * width;
+                UNROLL for (int v = 0; v < N; v++) scaled[u][v] = w[v] * value;
+                add_multiple(ones + indices[a + u] * width, value, w);
+            }
+            for (isize e = start; e < a; e++) {
+                const isize at = indices[e] * width;
+                const T value = as_number<T>(values[e]);
+                UNROLL for (int u = 0; u < A; u++) add_multiple(lines[u] + at, value, scaled[u]);
+            }
+            UNROLL for (int e = 0; e < A; e++) {
+                const isize at = indices[a + e] * width;
+                const T value = as_number<T>(values[a + e]);
+                UNROLL for (int u = e; u < A; u++)
+                    add_multiple(lines[u] + at, u == e ? value / 2 : value, scaled[u]);
+            }
+        };
+        isize a = start;
+        for (; (stop - a) % AT_ONCE; a++) pair_up(std::integral_constant<int, 1>{}, a);
+        for (; a < stop; a += AT_ONCE) pair_up(std::integral_constant<int, AT_ONCE>{}, a);
+    }
+}
+
+void pair_products(const Rows* x, isize first, isize count, const void* weights, isize width,
+                   void* h, isize side) {
+    for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
+        pair_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
+                                                 (const T*)weights + k, width, (T*)h + k, side);
+    });
+}

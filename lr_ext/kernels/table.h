@@ -1,0 +1,13 @@
+// The body of the kernels, included once for each T.
+#include "simd.h"
+// Each of these builds on those above it.
+#include "moves.h"
+#include "dense.h"
+#include "sparse.h"
+#include "links.h"
+
+constexpr Kernels table = {L,       sizeof(T), SINGLE ? F32 : F64,
+                           load_rows, load_columns, copy, weigh, largest, compress,
+                           dots, combine,
+                           gather, scatter, pair_products,
+                           link, finish_margins, decode, softmax, argmax};

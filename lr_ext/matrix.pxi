@@ -1,0 +1,129 @@
+# X in either storage, and what its margins are compared with.
+
+cdef class Matrix:
+    """Rows of numbers, and the precision in which they are multiplied."""
+
+    cdef Rows rows
+    cdef const Kernels* kernels
+    cdef readonly isize n_rows, n_columns, entries
+    cdef readonly bint sparse
+    # The largest absolute value of a dense matrix, found in its first pass; zero until then.
+    cdef readonly double largest
+    # A sparse matrix may also hold its transpose, cut into panels of rows.
+    cdef Rows panels
+    cdef isize panel_rows
+    cdef object owner, center, scale, picks, transform
+
+    @staticmethod
+    def dense(values, bint single, center=None, scale=None):
+        cdef Matrix x = Matrix.__new__(Matrix)
+        cdef View view = view_of(values)
+        x.n_rows, x.n_columns = values.shape
+        x.entries = x.n_rows * x.n_columns
+        x.kernels = kernels_for(single)
+        x.rows.values, x.rows.type = view.data, TYPES[values.dtype]
+        x.rows.row_stride, x.rows.column_stride = view.row_stride, view.column_stride
+        x.owner, x.center, x.scale = values, center, scale
+        return x
+
+    @staticmethod
+    def compressed(values, indices, starts, stops, isize n_columns, isize entries, bint single):
+        cdef Matrix x = Matrix.__new__(Matrix)
+        x.n_rows, x.n_columns, x.entries, x.sparse = len(starts), n_columns, entries, True
+        x.kernels = kernels_for(single)
+        x.rows = sparse_rows(values, indices, starts, stops)
+        x.owner = values, indices, starts, stops
+        return x
+
+    def take(self, picks):
+        """Some of the rows, by int64 number, without a copy."""
+        cdef Matrix x = self.twin()
+        x.picks = picks if self.picks is None else self.picks[picks]
+        x.rows.picks = <const int64_t*>address(x.picks)
+        x.n_rows, x.panel_rows = len(picks), 0
+        x.entries = <isize>(<double>self.entries / self.n_rows * x.n_rows + 0.5)
+        return x
+
+    def squared(self):
+        cdef Matrix x = self.twin()
+        x.rows.squared = x.panels.squared = True
+        return x
+
+    def in_precision(self, bint single):
+        cdef Matrix x = self.twin()
+        x.kernels = kernels_for(single)
+        return x
+
+    def stored_values(self):
+        """A sparse matrix's values, those of rows that `take` left out included."""
+        return self.owner[0]
+
+    cdef Matrix twin(self):
+        cdef Matrix x = Matrix.__new__(Matrix)
+        if self.center is not None or self.scale is not None:
+            self.prepare_loading()
+        x.rows, x.kernels, x.panels = self.rows, self.kernels, self.panels
+        x.n_rows, x.n_columns, x.entries = self.n_rows, self.n_columns, self.entries
+        x.sparse, x.panel_rows, x.picks = self.sparse, self.panel_rows, self.picks
+        x.owner, x.center, x.scale = self.owner, self.center, self.scale
+        x.transform = self.transform
+        return x
+
+    cdef bint readable_in_place(self) noexcept:
+        cdef isize size = self.kernels.size
+        return (self.rows.type == self.kernels.type and self.center is None and self.scale is None
+                and self.picks is None and not self.rows.squared
+                and (<isize>self.rows.values | self.rows.row_stride | self.rows.column_stride)
+                % size == 0)
+
+    cdef int prepare_loading(self) except -1:
+        """Gives the loaders their centre and scale, in both precisions."""
+        if self.transform is not None or self.sparse:
+            return 0
+        cdef isize j, p = self.n_columns
+        transform = empty(3 * p)
+        cdef double* wide = <double*>address(transform)
+        cdef float* narrow = <float*>(wide + 2 * p)
+        cdef const double* center = <const double*>address(self.center)
+        cdef const double* scale = <const double*>address(self.scale)
+        for j in range(p):
+            wide[j] = center[j] if center != NULL else 0
+            wide[p + j] = scale[j] if scale != NULL else 1
+        for j in range(2 * p):
+            narrow[j] = <float>wide[j]
+        self.rows.center64, self.rows.scale64 = wide, wide + p
+        self.rows.center32, self.rows.scale32 = narrow, narrow + p
+        self.transform = transform
+        return 0
+
+
+cdef Rows sparse_rows(values, indices, starts, stops) except *:
+    cdef Rows rows
+    memset(&rows, 0, sizeof(rows))
+    rows.values, rows.type = address(values), TYPES[values.dtype]
+    rows.indices, rows.index_type = address(indices), TYPES[indices.dtype]
+    rows.starts, rows.stops = <const int64_t*>address(starts), <const int64_t*>address(stops)
+    return rows
+
+
+cdef class Targets:
+    """A loss, with each row's int32 class, weight and offsets.
+
+    `code` is int8, columns x classes; softmax has none.
+    """
+
+    cdef Link link
+    cdef View offset_view
+    cdef readonly object loss, labels, code, weights, offset
+    cdef readonly isize columns
+
+    def __init__(self, loss, isize columns, labels, code, weights=None, offset=None):
+        self.loss, self.columns, self.labels = loss, columns, labels
+        self.code, self.weights, self.offset = code, weights, offset
+        self.link.loss = SOFTMAX if loss == "softmax" else SQUARED if loss == "squared" else LOGISTIC
+        self.link.columns = columns
+        self.link.classes = columns if code is None else code.shape[1]
+        self.link.code = <const int8_t*>address(code)
+        self.link.labels = <const int32_t*>address(labels)
+        self.link.row_weights = <const double*>address(weights)
+        self.offset_view = view_of(offset)

@@ -1,0 +1,92 @@
+# Declarations of the C++ side. kernels/kernels.h and threads/pool.h say what each one does.
+from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t
+
+
+cdef extern from "kernels/kernels.h" nogil:
+    ctypedef Py_ssize_t isize
+
+    ctypedef enum Type:
+        U8, F32, F64, I8, I16, U16, I32, I64
+
+    ctypedef enum Loss:
+        LOGISTIC, SQUARED, SOFTMAX
+
+    ctypedef struct View:
+        char* data
+        isize row_stride, column_stride
+        Type type
+
+    ctypedef struct Rows:
+        const char* values
+        Type type
+        const int64_t* picks
+        bint squared
+        isize row_stride, column_stride
+        const float* center32
+        const float* scale32
+        const double* center64
+        const double* scale64
+        const int64_t* starts
+        const int64_t* stops
+        const char* indices
+        Type index_type
+
+    ctypedef struct Link:
+        Loss loss
+        isize columns, classes
+        const int8_t* code
+        const int32_t* labels
+        const double* row_weights
+        const double* column_factors
+        const double* bias
+        double* losses
+        double* residual_sums
+        void* curvature
+        void* probabilities
+        isize stored_stride
+
+    ctypedef struct Vote:
+        int32_t column, label, sign
+
+    cdef cppclass Kernels:
+        isize lanes, size
+        Type type
+        void load_rows(const Rows*, isize, isize, isize, void*, isize) const
+        void load_columns(const Rows*, isize, isize, isize, void*, isize) const
+        void copy(View, View, isize, isize, bint) const
+        void weigh(const void*, isize, isize, const void*, isize, void*) const
+        double largest(const void*, isize, isize, isize) const
+        isize compress(const void*, isize, uint16_t*, void*, Type) const
+        void dots(const void*, isize, isize, const void*, isize, isize, isize,
+                  void*, isize, bint, const char*, isize) const
+        void combine(const void*, isize, isize, isize, const void*, isize, isize, isize,
+                     void*, isize, double, double) const
+        void gather(const Rows*, isize, isize, const void*, isize, isize, void*, bint) const
+        void scatter(const Rows*, isize, isize, const void*, isize, void*) const
+        void pair_products(const Rows*, isize, isize, const void*, isize, void*, isize) const
+        void link(const Link*, void*, isize, isize, void*) const
+        bint finish_margins(void*, isize, isize, isize, const double*) const
+        void decode(const void*, isize, isize, const Vote*, isize, void*, isize, void*) const
+        void softmax(void*, isize, isize, isize, bint, void*) const
+        void argmax(const void*, isize, isize, isize, int64_t*) const
+
+    ctypedef struct InstructionSet:
+        const char* name
+        const Kernels* single
+        const Kernels* dual
+
+    const InstructionSet* built_instruction_set(int)
+    int usable_instruction_sets()
+
+
+cdef extern from "threads/pool.h" nogil:
+    cdef cppclass Pool:
+        void start(int) except +
+        void run(void (*)(void*, isize, int) noexcept nogil, void*, isize, int)
+        void close()
+        void barrier(int)
+        int64_t reserve(int64_t)
+        void cancel()
+        bint cancelled()
+        bint signal_check_due()
+        int current_thread()

@@ -1,0 +1,55 @@
+// Threads that live for one call. They start when first needed and are joined on destruction,
+// so a fork finds none.
+#pragma once
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+class Pool {
+  public:
+    using Task = void (*)(void* context, std::ptrdiff_t index, int thread);
+    ~Pool() { close(); }
+
+    // Makes sure of `threads` threads, the caller included.
+    void start(int threads);
+    // Runs tasks 0 to count - 1 on the first `threads` threads, and waits for them.
+    void run(Task task, void* context, std::ptrdiff_t count, int threads);
+    void close();
+
+    // Waits until `threads` tasks have arrived, or the pool is cancelled.
+    void barrier(int threads);
+    // Hands out consecutive ranges of a shared buffer; `run` starts again from zero.
+    int64_t reserve(int64_t amount) { return reserved_.fetch_add(amount); }
+
+    void cancel() { cancelled_ = true; }
+    bool cancelled() const { return cancelled_.load(std::memory_order_relaxed); }
+    // True on the calling thread, a few times a second: the moment to look for signals.
+    bool signal_check_due();
+    int current_thread() const;
+
+  private:
+    void serve(int thread, uint64_t seen);
+    void drain(int thread);
+    template <class Ready>
+    void wait(Ready ready);
+    void wake();
+
+    std::vector<std::thread> threads_;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    Task task_ = nullptr;
+    void* context_ = nullptr;
+    std::ptrdiff_t count_ = 0;
+    int active_ = 0;
+    std::chrono::steady_clock::time_point last_check_ = std::chrono::steady_clock::now();
+    std::atomic<bool> closing_{false}, cancelled_{false};
+    std::atomic<uint64_t> round_{0}, barrier_round_{0};
+    std::atomic<std::ptrdiff_t> next_{0};
+    std::atomic<int> working_{0}, arrived_{0}, sleeping_{0};
+    std::atomic<int64_t> reserved_{0};
+};

@@ -1,0 +1,130 @@
+# Running jobs on the pool: how many threads, scratch memory, and Ctrl-C.
+
+# A thread pays for itself from about this many cycles of work.
+cdef double CYCLES_PER_THREAD = 120e3
+
+
+cdef class Job:
+    cdef Workers workers
+
+    cdef void task(self, isize index, int thread) noexcept nogil:
+        pass
+
+
+cdef void run_task(void* job, isize index, int thread) noexcept nogil:
+    (<Job>job).task(index, thread)
+
+
+cdef class Workers:
+    """The threads and scratch memory of one call. A subclass supplies the policy."""
+
+    cdef Pool pool
+    cdef int most_threads
+    cdef bint mapping
+    cdef dict arenas
+    cdef object error
+
+    def __cinit__(self):
+        self.arenas = {}
+
+    def count_threads(self):
+        return 1
+
+    def limit_blas(self):
+        """Called before BLAS runs on our threads."""
+
+    def close(self):
+        with nogil:
+            self.pool.close()
+        self.arenas.clear()
+
+    def map(self, function, items, double cycles):
+        """`[function(item) for item in items]`, on threads if `cycles` of work pay for them."""
+        cdef int threads = min(self.threads_for(cycles), len(items))
+        if threads <= 1:
+            return [function(item) for item in items]
+        cdef Calls calls = Calls.__new__(Calls)
+        calls.function, calls.items = function, list(items)
+        self.run(calls, len(items), threads)
+        return calls.items
+
+    cdef int threads_for(self, double cycles) except -1:
+        if self.mapping or cycles < 2 * CYCLES_PER_THREAD:
+            return 1
+        if not self.most_threads:
+            self.most_threads = self.count_threads()
+        return <int>min(<double>self.most_threads, cycles / CYCLES_PER_THREAD)
+
+    cdef char* scratch(self, isize size) except NULL:
+        """Aligned memory, valid until this thread asks again. Reuse saves the page faults."""
+        thread = self.pool.current_thread()
+        arena = self.arenas.get(thread)
+        if arena is None or len(arena) < size + 64:
+            arena = self.arenas[thread] = None
+            arena = self.arenas[thread] = empty(size + 64, BYTE)
+        return <char*>round_up(<isize>address(arena), 64)
+
+    cdef int run(self, Job job, isize count, int threads) except -1:
+        cdef bint starts_mapping = isinstance(job, Calls)
+        job.workers = self
+        if threads > 1:
+            self.pool.start(threads)
+        if starts_mapping:
+            self.mapping = True
+        with nogil:
+            self.pool.run(run_task, <void*>job, count, threads)
+        if starts_mapping:
+            self.mapping = False
+        if self.error is not None:
+            raise self.error
+        return 0
+
+    cdef void fail(self, error) noexcept:
+        if self.error is None:
+            self.error = error
+        self.pool.cancel()
+
+    cdef bint should_stop(self) noexcept nogil:
+        if self.pool.signal_check_due():
+            with gil:
+                try:
+                    PyErr_CheckSignals()
+                except BaseException as error:
+                    self.fail(error)
+        return self.pool.cancelled()
+
+
+cdef class Calls(Job):
+    cdef object function
+    cdef list items
+
+    cdef void task(self, isize index, int thread) noexcept nogil:
+        with gil:
+            try:
+                self.items[index] = self.function(self.items[index])
+            except BaseException as error:
+                self.workers.fail(error)
+
+
+cdef class Copy(Job):
+    cdef View to, source
+    cdef isize rows, columns, parts
+    cdef bint add
+
+    cdef void task(self, isize index, int thread) noexcept nogil:
+        cdef isize first = share(self.rows, index, self.parts, 16)
+        cdef isize count = share(self.rows, index + 1, self.parts, 16) - first
+        chosen.dual.copy(moved(self.to, first, 0), moved(self.source, first, 0),
+                         count, self.columns, self.add)
+
+
+cdef int copy_large(Workers workers, View to, View source, isize rows, isize columns,
+                    bint add) except -1:
+    cdef int threads = workers.threads_for(2.0 * rows * columns)
+    if threads == 1:
+        chosen.dual.copy(to, source, rows, columns, add)
+        return 0
+    cdef Copy job = Copy.__new__(Copy)
+    job.to, job.source, job.rows, job.columns, job.add = to, source, rows, columns, add
+    job.parts = threads
+    return workers.run(job, threads, threads)

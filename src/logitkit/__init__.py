@@ -1,0 +1,39 @@
+"""Logistic regression that reaches the true optimum, fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
+from logitkit._exceptions import (
+    CollinearityWarning,
+    ConvergenceWarning,
+    DataConversionWarning,
+    NotFittedError,
+    SeparationWarning,
+)
+from logitkit._runtime import build_info
+
+__version__ = "0.1.0.dev0"
+__all__ = [
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "DataConversionWarning",
+    "GradientDescentClassifier",
+    "MSEClassifier",
+    "NotFittedError",
+    "SeparationWarning",
+    "build_info",
+    "datasets",
+    "io",
+    "plot",
+    "recipes",
+]
+
+if TYPE_CHECKING:
+    from logitkit import datasets, io, plot, recipes
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("datasets", "io", "plot", "recipes"):
+            return import_module(f"logitkit.{name}")
+        raise AttributeError(f"module 'logitkit' has no attribute {name!r}")

@@ -1,0 +1,239 @@
+"""The design matrix: X in any storage, centred and repacked, behind a few operations."""
+
+import copy
+import math
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._runtime import Workers
+from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, is_narrow
+
+# Under this many cells, choosing a layout takes longer than any choice saves.
+_SMALL = 50_000
+
+
+class Design:
+    """Rows of X minus `center`, which keeps columns far from zero from cancelling.
+
+    The centre is a sample's median. It ignores outliers, and it turns a column that is mostly one
+    value, such as a standardised dummy, into mostly zeros.
+    """
+
+    def __init__(
+        self,
+        X: Data,
+        workers: Workers,
+        *,
+        single: bool,
+        centred: bool = True,
+        rows: Array | None = None,
+    ) -> None:
+        self.workers, self.single, self.rows = workers, single, rows
+        self.n_rows, self.n_features = X.shape[0] if rows is None else len(rows), X.shape[1]
+        self.budget = copy_budget(X)
+        self.center = np.zeros(self.n_features)
+        self.shifted = False
+        # Bytes are never far from zero, and must stay bytes when they are packed.
+        self.centred = centred and X.dtype != np.uint8
+        if self.centred and isinstance(X, Csr):
+            X = self._shift_far_columns(X)
+        elif self.centred and not isinstance(X, Csr):
+            self._choose_center(X)
+        self.source = X
+        self.matrix = self._view()
+
+    def _view(self) -> _core.Matrix:
+        matrix = as_matrix(self.source, self.single, self.center if self.shifted else None)
+        return matrix if self.rows is None else matrix.take(self.rows)
+
+    def _sample(self, count: int) -> Array:
+        """Numbers of rows spread over X, at a step that no period of the data shares."""
+        if count >= self.n_rows:
+            picks = np.arange(self.n_rows)
+        else:
+            picks = (np.arange(count) * 0.6180339887498949 % 1 * self.n_rows).astype(np.int64)
+        return picks if self.rows is None else self.rows[picks]
+
+    def _quartiles(self, X: Array) -> Array:
+        sample = X[self._sample(min(63, max(5, 40_000 // self.n_features)))]
+        sample.sort(axis=0)
+        return sample[[len(sample) // 4, len(sample) // 2, 3 * len(sample) // 4]].astype(float)
+
+    def _choose_center(self, X: Array) -> None:
+        low, median, high = self._quartiles(X)
+        # Without a centre, the kernels read X where it lies.
+        if X.size < _SMALL or (abs(median) > (30 if self.single else 1e3) * (high - low)).any():
+            self.center, self.shifted = median, True
+
+    def _shift_far_columns(self, X: Csr) -> Csr:
+        """Centre the columns that have no zeros and little spread. Any others do not need it."""
+        rows = [slice(*X.pointers[row : row + 2]) for row in self._sample(15)]
+        indices = np.concatenate([X.indices[row] for row in rows])
+        values = np.concatenate([X.values[row] for row in rows])
+        columns, position, counts = np.unique(indices, return_inverse=True, return_counts=True)
+        low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+        np.minimum.at(low, position, values)
+        np.maximum.at(high, position, values)
+        far = (counts >= len(rows)) & (abs(low) > 30 * (high - low)) & (low != 1)
+        if not far.any():
+            return X
+        X = X.without_repeats()
+        self.center[columns[far]] = low[far]
+        stored = X.indices if self.rows is None else X.to_scipy()[self.rows].indices
+        self.center[np.bincount(stored, minlength=self.n_features) < self.n_rows] = 0
+        self.shifted = True
+        return X._replace(values=X.values - self.center.astype(X.dtype)[X.indices])
+
+    def repack(self, columns: int, passes: float, grams: float = 0) -> None:
+        """Skip zeros, if that pays for so many passes with `columns`, and so many Gram matrices."""
+        X, p = self.source, self.n_features
+        if self.n_rows * p < _SMALL:
+            return
+        if not isinstance(X, Csr) and p <= 2**16:
+            self._pack(X, columns, passes, grams)
+        if self.matrix.sparse and columns > 1 and (self.rows is None or not isinstance(X, Csr)):
+            self._add_panels(columns, passes)
+
+    def _pack(self, X: Array, columns: int, passes: float, grams: float) -> None:
+        p = self.n_features
+        center = self._quartiles(X)[1] if self.centred else self.center
+        sample = X[self._sample(min(500, max(10, 200_000 // p)))]
+        per_row = np.count_nonzero(sample != center) / len(sample)
+        saved = passes * (self._row_cycles(columns, None) - self._row_cycles(columns, per_row))
+        saved += grams * (self._gram_cycles(1, None) - self._gram_cycles(1, per_row))
+        dtype = X.dtype if is_narrow(X) and (self.single or X.itemsize == 1) else np.dtype(float)
+        multiple = 4 if per_row > 48 else 1
+        wanted = int(self.n_rows * (1.3 * per_row + multiple))
+        capacity = min(wanted, (self.budget - 16 * self.n_rows) // (2 + dtype.itemsize))
+        if saved < 2.5 * p + 4 * per_row + 30 or capacity < 1.05 * self.n_rows * per_row:
+            return
+        self.center, self.shifted = center, bool(center.any())
+        self.matrix = self._view()
+        packed = _core.pack(self.matrix, dtype, capacity, multiple, self.workers)
+        if packed is not None:
+            self.matrix = packed
+            self.budget -= capacity * (2 + dtype.itemsize) + 16 * self.n_rows
+
+    def _add_panels(self, columns: int, passes: float) -> None:
+        line = 32 * self._vectors(columns)
+        density = self.matrix.entries / (self.n_rows * self.n_features)
+        if self.n_features * line > 2**20:
+            # A gradient this large is out of cache, so it should be written only once.
+            rows = 2**16
+        elif passes > 40 and density * (26_000 // line) >= 16:
+            rows = 26_000 // line
+        else:
+            return
+        if math.ceil(self.n_rows / rows) * self.n_features <= self.matrix.entries:
+            self.matrix = _core.with_panels(self.matrix, rows, self.budget, self.workers)
+
+    def take(self, rows: Array) -> "Design":
+        """Some of the rows, without a copy."""
+        subset = copy.copy(self)
+        subset.matrix, subset.n_rows = self.matrix.take(rows), len(rows)
+        subset.rows = rows if self.rows is None else self.rows[rows]
+        return subset
+
+    def use_double(self) -> None:
+        """Multiply in float64 from now on."""
+        self.single = False
+        # Centred values were rounded when they were packed.
+        self.matrix = self._view() if self.shifted else self.matrix.in_precision(False)
+
+    def largest(self) -> float:
+        """A bound on the absolute values, known after the first pass."""
+        if self.source.dtype == np.uint8:
+            return 255
+        if not self.matrix.sparse:
+            return self.matrix.largest
+        values = self.matrix.stored_values()
+        return max(float(values.max(initial=0)), -float(values.min(initial=0)))
+
+    def gradient(
+        self,
+        targets: _core.Targets,
+        theta: Array,
+        out: Array,
+        curvature: Array | None = None,
+        probabilities: Array | None = None,
+    ) -> list[float]:
+        """One fused pass; see `_core.gradient`."""
+        return _core.gradient(
+            self.matrix, targets, theta, out, self.workers, curvature, probabilities
+        )
+
+    def column_sums(self, weights: Array, *, squared: bool = False) -> Array:
+        """Features x columns, for `weights` of columns x rows."""
+        matrix = self.matrix.squared() if squared else self.matrix
+        return _core.column_sums(matrix, weights, self.workers)
+
+    def row_sums(self, weights: Array, *, squared: bool = False) -> Array:
+        """Rows x columns, for `weights` of features x columns."""
+        matrix = self.matrix.squared() if squared else self.matrix
+        columns = weights.shape[1]
+        out = np.empty((self.n_rows, columns))
+        scores = _core.Output.SCORES
+        _core.predict(
+            matrix, weights.T, np.zeros(columns), None, None, scores, columns, out, self.workers
+        )
+        return out
+
+    def gram(
+        self, weights: Array, probabilities: Array | None = None, *, single: bool = False
+    ) -> Array:
+        """Weighted Gram matrices, with the intercept last; see `_core.gram`."""
+        matrix = self.matrix
+        per_row = matrix.entries / self.n_rows
+        if matrix.sparse and not isinstance(self.source, Csr) and probabilities is None:
+            # Packing was for the passes; the tiles may be better at this.
+            dense = self._gram_cycles(1, None, single)
+            if dense < self._gram_cycles(1, per_row) and self.source.flags.c_contiguous:
+                matrix = self._view()
+        return _core.gram(matrix.in_precision(single), weights, self.workers, probabilities)
+
+    def mean_and_deviation(self, weights: Array | None) -> tuple[Array, Array]:
+        """Weighted means, relative to the centre, and deviations: 1 for a constant column."""
+        X = self.source.without_repeats() if isinstance(self.source, Csr) else self.source
+        exact = Design(X, self.workers, single=False, rows=self.rows)
+        shares = (np.ones(self.n_rows) if weights is None else weights)[None]
+        total = shares.sum()
+        mean = exact.column_sums(shares)[:, 0] / total
+        square = exact.column_sums(shares, squared=True)[:, 0] / total
+        variance = square - mean**2
+        deviation = np.sqrt(np.where(variance > 1e-13 * square, variance, 1))
+        return mean + (exact.center if isinstance(X, Csr) else exact.center - self.center), deviation
+
+    # Rough costs in cycles. They steer choices, so they depend on the data alone.
+
+    def pass_cycles(self, columns: int) -> float:
+        return self.n_rows * self._row_cycles(columns, self._per_row())
+
+    def gram_cycles(self, count: int, *, single: bool = False) -> float:
+        """For one row."""
+        cycles = self._gram_cycles(count, self._per_row(), single)
+        if isinstance(self.source, Csr) or count > 1:
+            return cycles
+        return min(cycles, self._gram_cycles(1, None, single))
+
+    def _per_row(self) -> float | None:
+        return self.matrix.entries / self.n_rows if self.matrix.sparse else None
+
+    def _vectors(self, columns: int) -> int:
+        return math.ceil(columns / (8 if self.single else 4))
+
+    def _row_cycles(self, columns: int, non_zeros: float | None) -> float:
+        link = columns * (6 if self.single else 14)
+        if non_zeros is not None:
+            per_entry = 2.6 if columns == 1 else 1.6 + 1.5 * self._vectors(columns)
+            return link + 20 + non_zeros * per_entry
+        products = (1.25 * columns + 2 * self.shifted) / (8 if self.single else 4)
+        return link + self.n_features * max(products, self.source.dtype.itemsize / 6)
+
+    def _gram_cycles(self, count: int, non_zeros: float | None, single: bool = False) -> float:
+        if non_zeros is None:
+            side = self.n_features + 4
+            return side + count * side**2 / (24 if single else 12)
+        vectors = math.ceil(count / 4)
+        cache_misses = 2 if vectors * self.n_features**2 > 60_000 else 1
+        return 0.7 * (non_zeros + 3) ** 2 * vectors * cache_misses

@@ -1,0 +1,206 @@
+"""Classifiers trained by a fixed number of gradient steps."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from logitkit._design import Design
+from logitkit._estimators import inputs, labels, settings
+from logitkit._estimators.linear import LinearClassifier
+from logitkit._estimators.schemes import Scheme, make_scheme
+from logitkit._runtime import Workers
+from logitkit._solvers.descent import Steps, descend, sample_loss
+from logitkit._storage import Array, Data, is_narrow
+
+
+class _DescentClassifier(LinearClassifier):
+    learning_rate: float
+    l2: float
+    batch_size: int | None
+    epochs: int
+    shuffle: bool
+    rescale: float | str | None
+    random_state: Any
+    verbose: int
+    loss_curve_: Array
+
+    _loss: ClassVar[str]
+    # A fit has diverged when its loss ends this many times above its start.
+    _divergence: ClassVar[float]
+    _scaling: tuple[Array, Array]
+    _shuffler: "np.random.Generator | None"
+
+    def _make_scheme(self, classes: int) -> Scheme:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, coef_init: Any = None) -> Self:
+        """Train for `epochs`, from zero or from `coef_init`, which is shaped like `coef_`."""
+        data = inputs.check_X(X)
+        classes, numbers = labels.encode(labels.check_y(y, data.shape[0]))
+        epochs = settings.count("epochs", self.epochs)
+        self._train(data, inputs.feature_names(X), classes, numbers, epochs, start=coef_init)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Train for one more epoch on these rows.
+
+        The first call needs all `classes` unless its `y` has them, and fixes the rescaling.
+        """
+        resume = hasattr(self, "_scheme")
+        data = self._check_like_fit(X) if resume else inputs.check_X(X)
+        y = labels.check_y(y, data.shape[0])
+        if classes is not None or not resume:
+            classes = labels.encode(y if classes is None else np.asarray(list(classes)))[0]
+        if resume:
+            if classes is not None and classes.tolist() != self.classes_.tolist():
+                raise ValueError(f"classes are {classes!r}, but were {self.classes_!r} before")
+            classes = self.classes_
+        names = getattr(self, "feature_names_in_", None) if resume else inputs.feature_names(X)
+        self._train(data, names, classes, labels.numbers_among(classes, y), None, resume=resume)
+        return self
+
+    def _train(
+        self,
+        X: Data,
+        names: Array | None,
+        classes: Array,
+        numbers: Array,
+        epochs: int | None,
+        *,
+        start: Any = None,
+        resume: bool = False,
+    ) -> None:
+        """`epochs` is None for a partial fit, whose loss may well rise."""
+        labels.require_two(classes)
+        scheme = self._scheme if resume else self._make_scheme(len(classes))
+        targets = scheme.targets(numbers, binary_loss=self._loss)
+        with Workers(settings.jobs(self.n_jobs)) as workers, np.errstate(all="ignore"):
+            design = Design(X, workers, single=is_narrow(X))
+            steps = self._steps(design, epochs or 1, resume)
+            scale = np.append(steps.scale, 1)[:, None]
+            theta = self._theta(steps.mean) if resume else np.zeros((len(scale), scheme.columns))
+            if start is not None:
+                theta[:-1] = inputs.check_finite(start, "coef_init", theta[:-1].T.shape).T
+                theta[-1] = np.einsum("j,jk->k", steps.mean, theta[:-1])
+            theta /= scale
+            before = 1 if start is None else max(1, sample_loss(design, targets, theta, steps))
+            with settings.progress_bar(self.verbose, steps.epochs, "epoch") as progress:
+                curve = descend(design, targets, theta, steps, progress)
+            if not (np.isfinite(theta).all() and np.isfinite(curve).all()):
+                inputs.refuse_non_finite(X, names)
+                raise self._diverged("overflowed")
+            rise = sample_loss(design, targets, theta, steps) / before if epochs else 0
+            if not rise < self._divergence:
+                raise self._diverged(f"ended at {rise:.3g} times its start")
+        if scheme.code is None or scheme.columns == 1 or self._loss == "squared":
+            curve = curve.sum(axis=1)
+        self._keep(theta * scale, steps.mean, classes, scheme, names)
+        self._scaling, self._shuffler = (steps.mean, steps.scale), steps.shuffler
+        self.loss_curve_ = np.concatenate([self.loss_curve_, curve]) if resume else curve
+        self.n_iter_ = np.array([len(self.loss_curve_)])
+
+    def _steps(self, design: Design, epochs: int, resume: bool) -> Steps:
+        factor = settings.rescale_factor(self.rescale)
+        if resume:
+            mean, scale = self._scaling
+        elif factor is None:
+            mean, deviation = design.mean_and_deviation(None)
+            mean, scale = mean + design.center, 1 / deviation
+            if design.single:
+                # The kernels subtract it in float32.
+                mean = mean.astype(np.float32).astype(float)
+        else:
+            mean, scale = np.zeros(design.n_features), np.full(design.n_features, factor)
+        batch = design.n_rows
+        if self.batch_size is not None:
+            batch = min(batch, settings.count("batch_size", self.batch_size))
+        shuffler = None
+        if settings.flag("shuffle", self.shuffle) and batch < design.n_rows:
+            shuffler = self._shuffler if resume else None
+            shuffler = shuffler or settings.random_generator(self.random_state)
+        rate = settings.positive("learning_rate", self.learning_rate)
+        l2 = settings.positive("l2", self.l2, zero=True)
+        return Steps(rate, l2, batch, epochs, shuffler, mean, scale)
+
+    def _diverged(self, how: str) -> ValueError:
+        advice = f"Lower learning_rate (now {self.learning_rate:g})"
+        if self.rescale != "std":
+            advice += ', or standardise the columns with rescale="std"'
+        return ValueError(f"Gradient descent diverged: the loss {how}. {advice}.")
+
+
+class MSEClassifier(_DescentClassifier):
+    """One sigmoid output a class, trained on squared error by mini-batch gradient descent.
+
+    A batch of m rows has the loss `sum((outputs - one_hot)²) / 2m + l2 * sum(W²) / 2`.
+    `rescale` is "std", a factor or None; `coef_` is in the units of the X that was passed.
+    """
+
+    _loss = "squared"
+    _divergence = 1.25
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 0.1,
+        l2: float = 1e-3,
+        batch_size: int | None = 10,
+        epochs: int = 1000,
+        shuffle: bool = True,
+        rescale: float | str | None = "std",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.shuffle = shuffle
+        self.rescale = rescale
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _make_scheme(self, classes: int) -> Scheme:
+        return make_scheme("ovr", classes, None)
+
+
+class GradientDescentClassifier(_DescentClassifier):
+    """Logistic regression by gradient descent on the mean log loss plus `l2 * sum(W²) / 2`.
+
+    `batch_size=None` uses every row in every step. `multiclass` is "ovr", "softmax", "ovo",
+    "ecoc" or a code matrix. `rescale` is "std", a factor or None; `coef_` is in the units of the
+    X that was passed.
+    """
+
+    _loss = "logistic"
+    _divergence = 2
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 0.5,
+        l2: float = 0.0,
+        batch_size: int | None = None,
+        epochs: int = 2000,
+        shuffle: bool = True,
+        multiclass: Any = "ovr",
+        rescale: float | str | None = "std",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.shuffle = shuffle
+        self.multiclass = multiclass
+        self.rescale = rescale
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _make_scheme(self, classes: int) -> Scheme:
+        return make_scheme(self.multiclass, classes, self.random_state)

@@ -1,0 +1,194 @@
+"""Checks of X and of the arrays that go with its rows."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._storage import Array, Csr, Data, first_non_finite
+
+_MOST_FEATURES = 2**31 - 2
+
+
+def check_X(X: Any) -> Data:
+    """X as the kernels can read it, uncopied where possible. Its values are checked as it is read."""
+    if type(X) is not np.ndarray or X.dtype not in _core.READABLE_DTYPES:
+        sparse = sys.modules.get("scipy.sparse")
+        if sparse and sparse.issparse(X):
+            return _check_sparse(X)
+        X = _as_numbers(X)
+    _check_shape(X.shape)
+    checked: Array = X
+    return checked
+
+
+def _as_numbers(X: Any) -> Array:
+    if isinstance(X, np.ma.MaskedArray) and X.mask.any():
+        X = X.astype(float).filled(np.nan)
+    try:
+        # Left alone, pandas would box each cell of a frame that mixes booleans and numbers.
+        if hasattr(X, "iloc") and X.ndim == 2 and len(set(X.dtypes)) > 1:
+            numeric = all(dtype.kind in "biuf" for dtype in X.dtypes)
+            X = X.to_numpy(float, na_value=np.nan) if numeric else X
+        values = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"X must be a table whose rows have equal lengths: {error}") from None
+    _refuse_complex(values)
+    if values.dtype.kind in "mMV":
+        raise ValueError(f"X must hold numbers, but its dtype is {values.dtype}")
+    if values.dtype == bool:
+        return values.view(np.uint8)
+    if values.dtype in _core.READABLE_DTYPES:
+        return values
+    narrow = values.dtype.kind == "f" and values.itemsize <= 4
+    try:
+        return values.astype(np.float32 if narrow else np.float64)
+    except (TypeError, ValueError) as error:
+        _check_shape(values.shape)
+        row, column = next(at for at, cell in np.ndenumerate(values) if not _is_number(cell))
+        cell = values[row, column]
+        # A missing value or a date is a bad value; a container is a bad type.
+        kind = TypeError if isinstance(cell, dict | set) else ValueError
+        raise kind(
+            f"X must hold numbers, but has {cell!r} at row {row}, "
+            f"{_column_label(column, feature_names(X))}: {error}"
+        ) from None
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        return cell is None or float(cell) is not None
+    except (TypeError, ValueError):
+        return False
+
+
+def _refuse_complex(values: Any) -> None:
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers")
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a 2D array of rows x features, but its shape is {shape}. Reshape your data "
+            "with X.reshape(-1, 1) for one feature, or X.reshape(len(X), -1) for images"
+        )
+    if not (shape[0] and shape[1]):
+        empty = "feature(s)" if shape[0] else "sample(s)"
+        raise ValueError(f"X has 0 {empty} (shape={shape}) while a minimum of 1 is required.")
+    if shape[1] > _MOST_FEATURES:
+        raise ValueError(f"X has {shape[1]:,} features, but the limit is {_MOST_FEATURES:,}")
+
+
+def _check_sparse(X: Any) -> Csr:
+    """SciPy trusts a matrix's arrays as the kernels do, so they are checked before it converts."""
+    _check_shape(X.shape)
+    _refuse_complex(X)
+    if X.format == "coo":
+        if not len(X.row) == len(X.col) == len(X.data):
+            raise ValueError("X is a broken sparse matrix: its arrays differ in length")
+        _check_indices(X.row, X.shape[0])
+        _check_indices(X.col, X.shape[1])
+    elif X.format in ("csc", "bsr"):
+        _check_compressed(X)
+    X = X.tocsr()
+    _check_compressed(X)
+    return Csr.from_scipy(X)
+
+
+def _check_compressed(X: Any) -> None:
+    lines, width = X.shape[::-1] if X.format == "csc" else X.shape
+    if X.format == "bsr":
+        lines, width = lines // X.blocksize[0], width // X.blocksize[1]
+    pointers = X.indptr
+    if (
+        pointers.shape != (lines + 1,)
+        or pointers[0] != 0
+        or pointers[-1] > min(len(X.indices), len(X.data))
+        or (pointers[1:] < pointers[:-1]).any()
+    ):
+        raise ValueError(
+            f"X is a broken sparse matrix: indptr must have {lines + 1} entries that rise from 0 "
+            "to the number of stored values"
+        )
+    _check_indices(X.indices[: pointers[-1]], width)
+
+
+def _check_indices(indices: Array, limit: int) -> None:
+    # Read without a sign, a negative index is a huge one.
+    if indices.view(f"u{indices.itemsize}").max(initial=0) >= limit:
+        bad = indices[(indices < 0) | (indices >= limit)][0]
+        raise ValueError(f"X is a broken sparse matrix: index {bad} is not in 0 to {limit - 1}")
+
+
+def refuse_non_finite(X: Data, names: Array | None) -> None:
+    """Name the first NaN or infinity. This is slow, and is for after a pass has met one."""
+    found = first_non_finite(X)
+    if found:
+        row, column, value = found
+        raise ValueError(
+            f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, "
+            f"{_column_label(column, names)} (counting from 0)"
+        )
+
+
+def _column_label(column: int, names: Array | None) -> str:
+    return f"column {column}" if names is None else f"column {column} ({names[column]!r})"
+
+
+def feature_names(X: Any) -> Array | None:
+    """A frame's column names, if all are text."""
+    names = getattr(X, "column_names", None) or getattr(X, "columns", None)
+    if names is None or not all(isinstance(name, str) for name in names):
+        return None
+    return np.array(list(names), dtype=object)
+
+
+def check_names(fitted: Array, given: Array) -> None:
+    if np.array_equal(fitted, given):
+        return
+    message = "The feature names should match those that were passed during fit.\n"
+    unseen, missing = set(given) - set(fitted), set(fitted) - set(given)
+    # scikit-learn's tools look for these words.
+    for title, names in ("unseen at fit time", unseen), ("seen at fit time, yet now missing", missing):
+        if names:
+            shown = sorted(names)[:5] + ["..."] * (len(names) > 5)
+            message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
+    if not unseen and not missing:
+        message += "Feature names must be in the same order as they were in fit.\n"
+        for column, (expected, found) in enumerate(zip(fitted, given, strict=False)):
+            if expected != found:
+                message += f"Column {column} is {found!r}, but was {expected!r}.\n"
+                break
+    raise ValueError(message)
+
+
+def check_finite(values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
+    """Contiguous float64 values in one of the `shapes`."""
+    try:
+        array = np.require(np.asarray(values, dtype=float), requirements="CA")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    if array.shape not in shapes:
+        raise ValueError(f"{name} must have shape {shapes[0]}, but has {array.shape}")
+    if not np.isfinite(array).all():
+        at = tuple(np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist())
+        raise ValueError(f"{name} contains NaN or infinity at position {', '.join(map(str, at))}")
+    return array
+
+
+def check_weights(values: Any, name: str, count: int) -> Array:
+    weights = check_finite(values, name, (count,), ())
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.min() < 0:
+        at = int((weights < 0).argmax())
+        raise ValueError(f"{name} must not be negative, but is {weights[at]} at position {at}")
+    return weights
+
+
+def check_offset(offset: Any, rows: int, columns: int, *, softmax: bool) -> Array:
+    """Rows x columns. Binary classifiers may share one offset; a softmax would ignore it."""
+    shapes = [(rows, columns)] if softmax else [(rows, columns), (rows,), (rows, 1)]
+    return np.broadcast_to(check_finite(offset, "offset", *shapes).reshape(rows, -1), shapes[0])

@@ -1,0 +1,132 @@
+"""A fitted linear classifier, and its predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._estimators import inputs, labels, settings
+from logitkit._estimators.protocol import Estimator
+from logitkit._estimators.schemes import Scheme
+from logitkit._exceptions import NotFittedError, compatible
+from logitkit._runtime import Workers
+from logitkit._storage import Array, Data, as_matrix, is_narrow
+
+_SCORES = _core.Output.SCORES
+_PROBABILITIES = _core.Output.PROBABILITIES
+_LOG_PROBABILITIES = _core.Output.LOG_PROBABILITIES
+_LABELS = _core.Output.LABELS
+
+
+class LinearClassifier(Estimator):
+    n_jobs: int | None
+    classes_: Array
+    coef_: Array
+    intercept_: Array
+    n_iter_: Array
+    n_features_in_: int
+    feature_names_in_: Array
+    code_: Array | None
+    _scheme: Scheme
+    _needs_offset = False
+    _predicts_in_float32 = False
+
+    def _keep(
+        self, theta: Array, center: Array, classes: Array, scheme: Scheme, names: Array | None
+    ) -> None:
+        """Hold a model that was fitted to X - center. Nothing is stored before a fit succeeds."""
+        self.coef_ = np.array(theta[:-1].T, order="C")
+        self.intercept_ = theta[-1] - np.einsum("kj,j->k", self.coef_, center)
+        self.classes_, self._scheme, self.code_ = classes, scheme, scheme.code
+        self.n_features_in_ = len(center)
+        if names is None:
+            vars(self).pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = names
+
+    def _theta(self, center: Array) -> Array:
+        """The model for X - center, (features + 1) x columns."""
+        coef, intercept = self._coefficients()
+        return np.ascontiguousarray(np.vstack([coef.T, intercept + np.einsum("kj,j->k", coef, center)]))
+
+    def _coefficients(self) -> tuple[Array, Array]:
+        """Users may assign to these attributes, and the kernels trust their shapes."""
+        coef = np.asarray(self.coef_, float)
+        intercept = np.ascontiguousarray(self.intercept_, float)
+        shape = self._scheme.columns, self.n_features_in_
+        if coef.shape != shape or intercept.shape != shape[:1]:
+            raise ValueError(f"coef_ must have shape {shape}, and intercept_ {shape[:1]}")
+        return coef, intercept
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "_scheme"):
+            raise compatible(
+                NotFittedError, f"This {type(self).__name__} is not fitted yet; call fit first"
+            )
+
+    def _check_like_fit(self, X: Any) -> Data:
+        self._require_fit()
+        if type(X) is not np.ndarray and hasattr(self, "feature_names_in_"):
+            names = inputs.feature_names(X)
+            if names is not None:
+                inputs.check_names(self.feature_names_in_, names)
+        data = inputs.check_X(X)
+        if data.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return data
+
+    def _predict(self, X: Any, offset: Any, output: _core.Output) -> Array:
+        data = self._check_like_fit(X)
+        coef, intercept = self._coefficients()
+        scheme, rows = self._scheme, data.shape[0]
+        if offset is not None:
+            offset = inputs.check_offset(offset, rows, scheme.columns, softmax=scheme.code is None)
+        elif self._needs_offset:
+            raise ValueError("The model was fitted with an offset, so prediction needs one too")
+        width = scheme.columns if scheme.code is None else len(scheme.code)
+        votes = scheme.votes
+        if scheme.name != "code" and output is _SCORES:
+            width, votes = scheme.columns, None
+        elif scheme.name != "code" and output is _LABELS:
+            votes = None
+        out = np.empty(rows, np.int64) if output is _LABELS else np.empty((rows, width))
+        matrix = as_matrix(data, self._predicts_in_float32 and is_narrow(data))
+        with Workers(settings.jobs(self.n_jobs)) as workers:
+            if not _core.predict(matrix, coef, intercept, votes, offset, output, width, out, workers):
+                inputs.refuse_non_finite(data, inputs.feature_names(X))
+                raise ValueError("The margins overflow: X or the coefficients are too large")
+        return out
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """Each class's score, rows x classes; for two classes, the second one's log-odds."""
+        scores = self._predict(X, offset, _SCORES)
+        return scores[:, 0] if self._scheme.name == "binary" else scores
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable class of each row."""
+        numbers = self._predict(X, offset, _LABELS)
+        return self.classes_.take(numbers)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Probabilities, rows x classes, in the order of `classes_`."""
+        return self._predict(X, offset, _PROBABILITIES)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The logarithms of the probabilities, finite even where those round to zero."""
+        return self._predict(X, offset, _LOG_PROBABILITIES)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy."""
+        predicted = self.predict(X, offset)
+        truth = labels.check_y(y, len(predicted))
+        found = labels.encode(truth)[0].tolist()
+        if isinstance(found[0], str) != isinstance(self.classes_.tolist()[0], str):
+            raise ValueError(f"y has labels like {found[0]!r}, but the classes are {self.classes_!r}")
+        if sample_weight is not None:
+            sample_weight = inputs.check_weights(sample_weight, "sample_weight", len(truth))
+            if not sample_weight.any():
+                raise ValueError("Every sample_weight is zero")
+        return float(np.average(predicted == truth, weights=sample_weight))

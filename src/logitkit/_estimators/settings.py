@@ -1,0 +1,73 @@
+"""Checks of the settings that estimators share."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+_INTEGERS = (int, np.integer)
+_NUMBERS = (*_INTEGERS, float, np.floating)
+
+
+def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
+    if not (
+        isinstance(value, _NUMBERS)
+        and (value > 0 or (zero and value == 0))
+        and (infinite or value < math.inf)
+    ):
+        kind = "zero or a positive number" if zero else "a positive number"
+        raise ValueError(f"{name} must be {kind}, not {value!r}")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, _INTEGERS) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (*_INTEGERS, np.bool_)) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def jobs(value: Any) -> int | None:
+    if value is not None and (not isinstance(value, _INTEGERS) or value == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {value!r}")
+    return None if value is None else int(value)
+
+
+def rescale_factor(value: Any) -> float | None:
+    """The factor on X, or None for "std"."""
+    if isinstance(value, str) and value == "std":
+        return None
+    return 1.0 if value is None else positive('rescale, unless None or "std",', value)
+
+
+def random_generator(state: Any) -> "np.random.Generator":
+    """None is a fixed seed, so that the same call gives the same bits."""
+    if isinstance(state, np.random.RandomState):
+        state = state.randint(2**31 - 1)
+    elif not isinstance(state, np.random.Generator):
+        state = 0 if state is None else count("random_state", state, 0)
+    return np.random.default_rng(state)
+
+
+@contextmanager
+def progress_bar(verbose: int, total: int | None, unit: str) -> Iterator[Callable[..., None]]:
+    """A function that advances a bar on standard error, with an optional note."""
+    if not verbose:
+        yield lambda steps, note="": None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=unit, desc="fitting") as bar:
+
+        def advance(steps: int, note: str = "") -> None:
+            bar.set_postfix_str(note, refresh=False)
+            bar.update(steps)
+
+        yield advance

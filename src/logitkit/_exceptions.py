@@ -1,0 +1,54 @@
+"""Errors and warnings. While scikit-learn is loaded, ours are also instances of its namesakes."""
+
+import functools
+import sys
+import warnings
+from pathlib import Path
+from typing import TypeVar
+
+Problem = TypeVar("Problem", bound=Exception)
+
+
+class NotFittedError(ValueError, AttributeError):
+    """An estimator was used before `fit`."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ended above the optimum."""
+
+
+class SeparationWarning(ConvergenceWarning):
+    """The classes are separated, so an unpenalised fit has no finite optimum."""
+
+
+class CollinearityWarning(UserWarning):
+    """Columns depend on each other, so their unpenalised coefficients are not unique."""
+
+
+class DataConversionWarning(UserWarning):
+    """Input was read in another shape than it came in."""
+
+
+def compatible(kind: type[Problem], message: str) -> Problem:
+    """An instance of `kind` that scikit-learn's handlers and filters catch too."""
+    return (_joined(kind) if "sklearn.exceptions" in sys.modules else kind)(message)
+
+
+def warn(kind: type[Warning], message: str) -> None:
+    """Warn at the line that called into the package."""
+    package = str(Path(__file__).parent)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(compatible(kind, message), stacklevel=level)
+
+
+@functools.cache
+def _joined(kind: type[Problem]) -> type[Problem]:
+    theirs = vars(sys.modules["sklearn.exceptions"])
+    namesakes = [theirs[base.__name__] for base in kind.__mro__ if base.__name__ in theirs]
+
+    def reduce(self: Exception) -> tuple[object, ...]:
+        return compatible, (kind, *self.args)
+
+    return type(kind.__name__, (kind, *namesakes), {"__reduce__": reduce, "__module__": "logitkit"})

@@ -1,0 +1,92 @@
+"""The loss summed over a design's rows, with its gradient and each row's curvature."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitkit._core import Targets
+from logitkit._design import Design
+from logitkit._storage import Array
+
+# What one more call costs, in cycles.
+CALL_CYCLES = 60_000
+
+
+def select(targets: Targets, rows: Array | slice, columns: Array | None = None) -> Targets:
+    """The targets of some rows, and of some binary classifiers."""
+    code, weights, offset = targets.code, targets.weights, targets.offset
+    offset = None if offset is None else offset[rows]
+    if columns is not None and code is not None:
+        code, offset = code[columns], None if offset is None else offset[:, columns]
+    return Targets(
+        targets.loss,
+        targets.columns if code is None else len(code),
+        targets.labels[rows],
+        code,
+        None if weights is None else weights[rows],
+        offset,
+    )
+
+
+@dataclass
+class Part:
+    """Rows that take part in the same columns of the model, and their latest curvature."""
+
+    design: Design
+    rows: Array | slice
+    columns: Array
+    targets: Targets
+    curvature: Array | None = None
+    probabilities: Array | None = None
+
+
+class Loss:
+    """One pass serves every column of the model. Where a code leaves classes out of many
+    columns, the rows are grouped by class, and each group visits only its own columns."""
+
+    def __init__(self, design: Design, targets: Targets) -> None:
+        self.design, self.targets = design, targets
+        self.active = np.arange(targets.columns)
+        self.grouped = False
+        self.parts = [Part(design, slice(None), self.active, targets)]
+        code = targets.code
+        if code is not None and targets.columns > 1 and not code.all():
+            classes = code.shape[1]
+            grouped = design.pass_cycles(np.count_nonzero(code) // classes + 1)
+            if grouped + classes * CALL_CYCLES < 0.8 * design.pass_cycles(targets.columns):
+                self._group(code)
+
+    def _group(self, code: Array) -> None:
+        labels = self.targets.labels
+        ends = np.bincount(labels, minlength=code.shape[1]).cumsum()
+        self.grouped, self.parts = True, []
+        for label, rows in enumerate(np.split(labels.argsort(kind="stable"), ends[:-1])):
+            columns = np.flatnonzero(code[:, label])
+            if len(rows):
+                targets = select(self.targets, rows, columns)
+                self.parts.append(Part(self.design.take(rows), rows, columns, targets))
+
+    def restrict(self, active: Array) -> None:
+        """Go on with these binary classifiers alone."""
+        self.active = active
+        for part in self.parts:
+            part.columns = np.intersect1d(part.columns, active)
+            part.targets = select(self.targets, part.rows, part.columns)
+        self.parts = [part for part in self.parts if len(part.columns)]
+
+    def evaluate(self, theta: Array, out: Array) -> list[float]:
+        """Each active column's loss. `theta` and the gradient `out` hold those columns alone."""
+        if not self.grouped:
+            return self._evaluate(self.parts[0], theta, out)
+        losses = np.zeros(len(self.active))
+        out[:] = 0
+        for part in self.parts:
+            at = self.active.searchsorted(part.columns)
+            gradient = np.empty((len(at), len(theta))).T
+            losses[at] += self._evaluate(part, theta[:, at], gradient)
+            out[:, at] += gradient
+        return list(losses)
+
+    @staticmethod
+    def _evaluate(part: Part, theta: Array, out: Array) -> list[float]:
+        return part.design.gradient(part.targets, theta, out, part.curvature, part.probabilities)

@@ -1,0 +1,1 @@
+"""Solvers: from a design matrix and targets to coefficients."""

@@ -1,0 +1,103 @@
+"""The two forms in which checked input is held: a NumPy matrix, or compressed sparse rows."""
+
+import mmap
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit import _core
+
+Array: TypeAlias = NDArray[Any]
+
+_LARGEST_COPY = 10**9
+
+
+class Csr(NamedTuple):
+    """Contiguous float values, int32 indices and int64 pointers. Indices may repeat in a row."""
+
+    values: Array
+    indices: Array
+    pointers: Array
+    shape: tuple[int, int]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.indices.nbytes
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "Csr":
+        entries = matrix.indptr[-1]
+        narrow = matrix.dtype in (np.float32, np.uint8, np.bool_)
+        return cls(
+            np.require(matrix.data[:entries], np.float32 if narrow else np.float64, "CA"),
+            np.require(matrix.indices[:entries], np.int32, "CA"),
+            np.require(matrix.indptr, np.int64, "CA"),
+            matrix.shape,
+        )
+
+    def to_scipy(self) -> Any:
+        # Only a SciPy matrix becomes a Csr, so SciPy is there.
+        from scipy.sparse import csr_array
+
+        index = np.int32 if len(self.values) < 2**31 else np.int64
+        return csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
+
+    def without_repeats(self) -> "Csr":
+        matrix = self.to_scipy()
+        if matrix.has_canonical_format:
+            return self
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        return Csr.from_scipy(matrix)
+
+
+Data: TypeAlias = Array | Csr
+
+
+def is_narrow(X: Data) -> bool:
+    """Whether X is multiplied in float32."""
+    return X.dtype.char in "fB"
+
+
+def as_matrix(
+    X: Data, single: bool, center: Array | None = None, scale: Array | None = None
+) -> _core.Matrix:
+    """The compiled view of X. Only a dense one can be centred and scaled as it is read."""
+    if isinstance(X, Csr):
+        starts, stops = X.pointers[:-1], X.pointers[1:]
+        return _core.Matrix.compressed(
+            X.values, X.indices, starts, stops, X.shape[1], len(X.values), single
+        )
+    return _core.Matrix.dense(X, single, center, scale)
+
+
+def copy_budget(X: Data) -> int:
+    """The bytes that a repacked copy of X may take. A memory map is never copied."""
+    owner: object = X.values if isinstance(X, Csr) else X
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return 0 if isinstance(owner, mmap.mmap) else min(2 * X.nbytes, _LARGEST_COPY)
+
+
+def first_non_finite(X: Data) -> tuple[int, int, float] | None:
+    """The row, column and value of the first NaN or infinity."""
+    if isinstance(X, Csr):
+        bad = np.flatnonzero(~np.isfinite(X.values))
+        if not len(bad):
+            return None
+        row = int(np.searchsorted(X.pointers, bad[0], side="right")) - 1
+        in_row = bad[bad < X.pointers[row + 1]]
+        entry = in_row[X.indices[in_row].argmin()]
+        return row, int(X.indices[entry]), float(X.values[entry])
+    step = max(1, 2**20 // X.shape[1])
+    for start in range(0, len(X), step):
+        finite = np.isfinite(X[start : start + step])
+        if not finite.all():
+            row, column = divmod(int(finite.argmin()), X.shape[1])
+            return start + row, column, float(X[start + row, column])
+    return None
