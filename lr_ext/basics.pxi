@@ -2,7 +2,7 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from native cimport *
@@ -17,6 +17,7 @@ cdef dict TYPES = {
 }
 READABLE_DTYPES = frozenset(TYPES)
 
+cdef Ahead NOTHING = Ahead(NULL, 0)
 cdef const InstructionSet* chosen = built_instruction_set(usable_instruction_sets() - 1)
 
 

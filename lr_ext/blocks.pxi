@@ -5,8 +5,9 @@ cdef extern from "Python.h":
     object PyMemoryView_FromMemory(char*, Py_ssize_t, int)
     int PyBUF_WRITE
 
-# From this many columns in the model and in X, BLAS multiplies the dense blocks.
-cdef isize BLAS_COLUMNS = 128
+# From this many columns in the model and in X, BLAS multiplies dense blocks with a model that
+# has outgrown the cache.
+cdef isize BLAS_COLUMNS = 64
 
 
 cdef struct Block:
@@ -25,8 +26,8 @@ cdef class Blocks(Job):
     cdef Matrix x
     cdef const Kernels* k
     cdef isize columns, width, block, ld, line, ldw
-    cdef bint by_column, in_place, blas, one_by_one, packs_weights
-    cdef int threads
+    cdef bint by_column, in_place, blas, one_by_one
+    cdef int threads, products
     cdef const char* weights
     cdef View offset
     cdef char* scratch
@@ -38,19 +39,21 @@ cdef class Blocks(Job):
         cdef isize p = x.n_columns, row_bytes = p * k.size
         cdef double cycles
         self.workers, self.x, self.k, self.columns = workers, x, k, columns
+        self.products = products
         if x.sparse:
             self.width = 1 if columns == 1 else round_up(columns, k.lanes)
             self.block = clamp(16384 // (self.width * k.size), 16, 256)
             cycles = products * x.entries * (1.0 + self.width // k.lanes)
         else:
-            self.by_column = p < k.lanes or (
+            self.by_column = p < k.lanes or (p < 2 * k.lanes and not x.readable_in_place()) or (
                 x.picks is None and x.n_rows > 1 and abs(x.rows.row_stride) < abs(x.rows.column_stride))
             self.in_place = x.readable_in_place() and k.size == (
                 x.rows.row_stride if self.by_column else x.rows.column_stride)
-            self.blas = min(columns, p) >= BLAS_COLUMNS and x.n_rows >= 256 and not self.by_column
+            self.blas = (min(columns, p) >= BLAS_COLUMNS and columns * row_bytes > 262144
+                         and x.n_rows >= 256 and not self.by_column)
             if self.blas:
                 workers.limit_blas()
-                self.block = 768
+                self.block = 512
             elif self.by_column:
                 self.block = clamp(262144 // row_bytes, 256, 1024)
                 self.block = min(self.block, max(64, 262144 // (columns * k.size)))
@@ -58,7 +61,7 @@ cdef class Blocks(Job):
                     self.block = min(self.block, max(16, 4194304 // row_bytes))
             else:
                 # A larger model is worth more rows, as each block reads and writes all of it.
-                self.block = clamp(131072 // row_bytes, clamp(4 * columns, 4, 64), 256)
+                self.block = clamp(65536 // row_bytes, clamp(4 * columns, 8, 48), 256)
             self.block -= self.block % (16 if self.block >= 16 else 4)
             cycles = <double>x.entries * (products * columns + 6) / (2 * k.lanes)
             if not self.in_place:
@@ -149,11 +152,20 @@ cdef class Blocks(Job):
             b.x, b.ldx = b.loaded, self.line
             self.k.load_rows(rows, first, b.count, self.x.n_columns, b.loaded, b.ldx)
 
+    cdef Ahead next_block(self, Block* b, int product) noexcept nogil:
+        """The share of the next block that a product fetches while it works on this one."""
+        cdef const Rows* rows = &self.x.rows
+        if rows.picks != NULL or not 0 < rows.row_stride <= 2 * self.x.n_columns * rows.column_stride:
+            return NOTHING
+        cdef isize after = b.first + b.count
+        cdef isize size = min(b.count, self.x.n_rows - after) * rows.row_stride // self.products
+        return Ahead(rows.values + after * rows.row_stride + product * size, size)
+
     cdef void forward(self, Block* b) noexcept nogil:
         """z = weights.T @ block.T + offset"""
         cdef const Kernels* k = self.k
         cdef const Rows* rows = &self.x.rows
-        cdef isize j, p = self.x.n_columns, ahead = 0
+        cdef isize j, p = self.x.n_columns
         if self.x.sparse and (self.one_by_one or self.columns == 1):
             for j in range(self.columns):
                 k.gather(rows, b.first, b.count, self.weights + j * self.line, self.ldw, 1,
@@ -167,15 +179,13 @@ cdef class Blocks(Job):
             for j in range(0, p, 16):
                 k.combine(self.weights + j * k.size, self.ldw, 1, self.columns,
                           b.x + j * b.ldx * k.size, b.ldx, min(16, p - j), b.count,
-                          b.z, self.ld, 1, j > 0)
+                          b.z, self.ld, 1, j > 0, NOTHING)
         elif self.blas:
             self.matmul(make_view(self.weights, self.ldw, 1, k.type), make_view(b.x, 1, b.ldx, k.type),
                         self.z_view(b.z), self.columns, p, b.count)
         else:
-            if rows.picks == NULL and 0 < rows.row_stride <= 2 * p * rows.column_stride:
-                ahead = min(b.count, self.x.n_rows - b.first - b.count) * rows.row_stride
             k.dots(self.weights, self.ldw, self.columns, b.x, b.ldx, b.count, p, b.z, self.ld, False,
-                   rows.values + (b.first + b.count) * rows.row_stride, ahead)
+                   self.next_block(b, 0))
         if self.offset.data != NULL:
             k.copy(self.z_view(b.z), transposed(moved(self.offset, b.first, 0)),
                    self.columns, b.count, True)
@@ -199,14 +209,15 @@ cdef class Blocks(Job):
             self.by_rows(b, b.by_row)
             k.scatter(&self.x.rows, b.first, b.count, b.by_row, self.width, sums)
         elif self.by_column:
-            k.dots(b.z, self.ld, self.columns, b.x, b.ldx, p, b.count, sums, self.line, True, NULL, 0)
+            k.dots(b.z, self.ld, self.columns, b.x, b.ldx, p, b.count, sums, self.line, True, NOTHING)
         elif self.blas:
             product = make_view(sums + self.columns * self.line * k.size, self.line, 1, k.type)
             self.matmul(self.z_view(b.z), make_view(b.x, b.ldx, 1, k.type), product,
                         self.columns, b.count, p)
             k.copy(make_view(sums, self.line, 1, k.type), product, self.columns, p, True)
         else:
-            k.combine(b.z, self.ld, 1, self.columns, b.x, b.ldx, b.count, p, sums, self.line, 1, 1)
+            k.combine(b.z, self.ld, 1, self.columns, b.x, b.ldx, b.count, p, sums, self.line, 1, 1,
+                      self.next_block(b, self.products - 1))
 
     cdef void matmul(self, View a, View b, View out, isize m, isize depth, isize n) noexcept nogil:
         with gil:

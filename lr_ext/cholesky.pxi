@@ -50,7 +50,7 @@ cdef class Cholesky(Job):
                 return
             self.k.combine(self.u + (row * side + top) * size, 1, side, min(PANEL, side - top),
                            self.u + (row * side + first) * size, side, min(144, top - row),
-                           stop - first, self.u + (top * side + first) * size, side, -1, 1)
+                           stop - first, self.u + (top * side + first) * size, side, -1, 1, NOTHING)
 
     def solve(self, vectors):
         """Overwrites a float64 vector, or each column of a matrix, with A⁻¹ times it."""
@@ -76,7 +76,7 @@ cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold) noe
             pivot -= u[r * side + c] * u[r * side + c]
         f.inverses[c] = 1 / sqrt(pivot) if pivot > threshold * f.inverses[c] else 0
         f.k.combine(u + top * side + c, 0, side, 1, u + top * side + c, side, c - top, side - c,
-                    u + c * side + c, 0, -f.inverses[c], f.inverses[c])
+                    u + c * side + c, 0, -f.inverses[c], f.inverses[c], NOTHING)
 
 
 cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count) noexcept nogil:
@@ -94,11 +94,11 @@ cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count
                     total -= x[j] * u[j * side + i]
                 x[i] = total * f.inverses[i]
         f.k.combine(lines + top, side, 1, count, u + top * side + stop, side, stop - top,
-                    side - stop, lines + stop, side, -1, 1)
+                    side - stop, lines + stop, side, -1, 1, NOTHING)
     for top in range((side - 1) // 8 * 8, -1, -8):
         stop = min(top + 8, side)
         f.k.dots(lines + stop, side, count, u + top * side + stop, side, stop - top, side - stop,
-                 lines + top, side, True, NULL, 0)
+                 lines + top, side, True, NOTHING)
         for line in range(count):
             x = lines + line * side
             for i in range(stop - 1, top - 1, -1):

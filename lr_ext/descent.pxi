@@ -171,7 +171,7 @@ cdef class DenseDescent(Descent):
         cdef char* partials = self.shared + step % 2 * self.threads * size
         k.load_rows(&s.rows, first, count, s.features, s.x, s.line)
         k.dots(s.weights, s.line, self.columns, s.x, s.line, count, round_up(s.features, k.lanes),
-               s.z if self.threads == 1 else partials + part * size, self.ld, False, NULL, 0)
+               s.z if self.threads == 1 else partials + part * size, self.ld, False, NOTHING)
         if self.threads > 1:
             self.workers.pool.barrier(self.threads)
             for other in range(self.threads):
@@ -182,7 +182,7 @@ cdef class DenseDescent(Descent):
     cdef void update(self, Stepper* s, isize first, isize count) noexcept nogil:
         self.k.combine(s.z, self.ld, 1, self.columns, s.x, s.line, count,
                        round_up(s.features, self.k.lanes), s.weights, s.line,
-                       1, 1 - self.rate * self.l2)
+                       1, 1 - self.rate * self.l2, NOTHING)
 
 
 cdef class SparseDescent(Descent):
@@ -232,14 +232,14 @@ cdef class SparseDescent(Descent):
         memset(self.drift, 0, 8 * self.columns)
         if self.means != NULL:
             self.k.combine(self.means, 0, 1, 1, s.weights, self.width, self.x.n_columns, self.width,
-                           self.narrow, 0, 1, 0)
+                           self.narrow, 0, 1, 0, NOTHING)
             self.convert(self.overlap, True)
 
     cdef void fold(self, Stepper* s) noexcept nogil:
         """Makes V the weights again."""
         self.convert(self.drift, False)
         self.k.combine(self.means, 1, 0, self.x.n_columns, self.narrow, 0, self.means != NULL,
-                       self.width, s.weights, self.width, 1, self.shrink)
+                       self.width, s.weights, self.width, 1, self.shrink, NOTHING)
         self.restart(s)
 
     cdef void settle(self, Stepper* s) noexcept nogil:
@@ -260,7 +260,7 @@ cdef class SparseDescent(Descent):
             self.convert(self.drift, False)
         if centred or self.shrink != 1:
             k.combine(self.narrow, 1, 0, self.columns, self.row_overlaps, 0, centred, count,
-                      s.z, self.ld, 1, self.shrink)
+                      s.z, self.ld, 1, self.shrink, NOTHING)
         for c in range(self.columns):
             self.full_bias[c] = (s.bias[c] - self.shrink * self.overlap[c]
                                  - self.means_norm * self.drift[c])
@@ -276,13 +276,13 @@ cdef class SparseDescent(Descent):
         if not 0.01 < self.shrink:
             self.fold(s)
         if self.shrink != 1:
-            k.combine(NULL, 0, 0, self.columns, s.z, 0, 0, count, s.z, self.ld, 0, 1 / self.shrink)
+            k.combine(NULL, 0, 0, self.columns, s.z, 0, 0, count, s.z, self.ld, 0, 1 / self.shrink, NOTHING)
         k.copy(make_view(self.by_row, 1, self.width, k.type), make_view(s.z, self.ld, 1, k.type),
                self.columns, count, False)
         k.scatter(&s.rows, first, count, self.by_row, self.width, s.weights)
         if self.means != NULL:
             k.dots(self.row_overlaps, 0, 1, s.z, self.ld, self.columns, count, self.narrow, 0,
-                   False, NULL, 0)
+                   False, NOTHING)
             k.copy(make_view(self.overlap, 0, 1, F64), make_view(self.narrow, 0, 1, k.type),
                    1, self.columns, True)
 

@@ -36,7 +36,8 @@ cdef class Gram(Job):
                     return
                 k.copy(make_view(columns, 1, self.width, k.type),
                        make_view(factors, self.ld, 1, k.type), self.count, rows, False)
-                k.pair_products(&self.x.rows, first, rows, columns, self.width, sums, self.side)
+                k.pair_products(&self.x.rows, first, rows, columns, self.width, sums, self.side,
+                                base + self.weighed_at)
             else:
                 k.load_columns(&self.x.rows, first, rows, self.side - 1, columns, self.ld)
                 for m in range(self.count):
@@ -76,9 +77,9 @@ cdef class Gram(Job):
             k.weigh(columns + top * line, self.ld, height, factors, length, weighed)
             for a in range(top, corner, 6):
                 k.dots(weighed + (a - top) * line, self.ld, min(6, side - a), columns + a * line,
-                       self.ld, corner - a, length, sums + (a * side + a) * k.size, side, True, NULL, 0)
+                       self.ld, corner - a, length, sums + (a * side + a) * k.size, side, True, NOTHING)
             k.dots(weighed, self.ld, height, columns + corner * line, self.ld, side - corner, length,
-                   sums + (top * side + corner) * k.size, side, True, NULL, 0)
+                   sums + (top * side + corner) * k.size, side, True, NOTHING)
 
 
 def gram(Matrix x, weights, Workers workers, probabilities=None):
@@ -95,7 +96,7 @@ def gram(Matrix x, weights, Workers workers, probabilities=None):
     job.classes = 0 if probabilities is None else len(probabilities)
     job.count = max(1, job.classes * (job.classes - 1) // 2)
     job.width = round_up(job.count, k.lanes) if x.sparse and job.count > 1 else job.count
-    job.block = min(x.n_rows, (1024 if side > 16 else 2048) // size)
+    job.block = min(x.n_rows, (8192 if x.rows.head else 1024 if side > 16 else 2048) // size)
     job.ld = round_up(job.block, k.lanes) + k.lanes
     job.sums_size = size * job.width * side * side
     out = empty((job.count, side, side), FLOAT32 if size == 4 else FLOAT64)
@@ -109,7 +110,7 @@ def gram(Matrix x, weights, Workers workers, probabilities=None):
     claim(&job.per_slot, size * (job.classes + 2) * job.ld)
     job.factors_at = claim(&job.per_slot, size * job.count * job.ld)
     job.columns_at = claim(&job.per_slot, size * (job.width if x.sparse else side) * job.ld)
-    job.weighed_at = claim(&job.per_slot, size * 24 * job.ld)
+    job.weighed_at = claim(&job.per_slot, size * max(24 * job.ld, side * x.rows.head))
     job.sums_at = claim(&job.per_slot, job.sums_size if x.sparse or job.slots > 1 else 0)
     job.scratch = workers.scratch(job.slots * job.per_slot)
     workers.run(job, job.slots, job.slots)
@@ -124,26 +125,3 @@ def gram(Matrix x, weights, Workers workers, probabilities=None):
         copy_large(workers, result, half, side, side, False)
         copy_large(workers, result, transposed(half), side, side, True)
     return out
-
-
-def softmax_hessian(const double[:, :, ::1] grams, isize classes, const double[::1] penalty):
-    """The upper triangle of the Hessian in each class's difference from the last, class by class.
-
-    It is a Laplacian of the pairs' Gram matrices, so no entry comes from a cancellation.
-    """
-    cdef isize side = grams.shape[1], free = classes - 1, a, b, i, j, pair = 0
-    result = np.zeros((free * side, free * side))
-    cdef double[:, ::1] h = result
-    cdef double value
-    with nogil:
-        for a in range(free):
-            for b in range(a + 1, classes):
-                for i in range(side):
-                    for j in range(i, side):
-                        value = grams[pair, i, j] + (penalty[i] / classes if i == j else 0)
-                        h[a * side + i, a * side + j] += value
-                        if b < free:
-                            h[b * side + i, b * side + j] += value
-                            h[a * side + i, b * side + j] = h[a * side + j, b * side + i] = -value
-                pair += 1
-    return result

@@ -117,12 +117,12 @@ cdef void history_chunk(History h, floating* pairs, isize at, isize length,
         memset(line, 0, length * sizeof(floating))
         for i in range(0, lines, 6):
             h.k.combine(small + i, 0, 1, 1, pairs + i * h.size, h.size, min(6, lines - i), length,
-                        line, 0, 1, 1)
+                        line, 0, 1, 1, NOTHING)
         for i in range(length):
             direction[i] = -scaling * solved[i] - line[i]
-        chosen.dual.dots(gradient, 0, 1, direction, 0, 1, length, sums, 0, True, NULL, 0)
+        chosen.dual.dots(gradient, 0, 1, direction, 0, 1, length, sums, 0, True, NOTHING)
         return
-    chosen.dual.dots(gradient, 0, 1, solved, 0, 1, length, sums + lines, 0, True, NULL, 0)
+    chosen.dual.dots(gradient, 0, 1, solved, 0, 1, length, sums + lines, 0, True, NOTHING)
     if not lines:
         return
     for i in range(length):
@@ -131,6 +131,6 @@ cdef void history_chunk(History h, floating* pairs, isize at, isize length,
         u[i] = <floating>(solved[i] - h.solved_before[at + i])
     for i in range(length):
         line[i] = <floating>gradient[i]
-    h.k.dots(line, 0, 1, pairs, h.size, lines, length, small, 0, False, NULL, 0)
+    h.k.dots(line, 0, 1, pairs, h.size, lines, length, small, 0, False, NOTHING)
     for i in range(lines):
         sums[i] += small[i]

@@ -23,6 +23,7 @@ cdef class Matrix:
         x.kernels = kernels_for(single)
         x.rows.values, x.rows.type = view.data, TYPES[values.dtype]
         x.rows.row_stride, x.rows.column_stride = view.row_stride, view.column_stride
+        x.rows.transformed = center is not None or scale is not None
         x.owner, x.center, x.scale = values, center, scale
         return x
 
@@ -60,7 +61,7 @@ cdef class Matrix:
 
     cdef Matrix twin(self):
         cdef Matrix x = Matrix.__new__(Matrix)
-        if self.center is not None or self.scale is not None:
+        if self.rows.transformed:
             self.prepare_loading()
         x.rows, x.kernels, x.panels = self.rows, self.kernels, self.panels
         x.n_rows, x.n_columns, x.entries = self.n_rows, self.n_columns, self.entries
@@ -71,7 +72,7 @@ cdef class Matrix:
 
     cdef bint readable_in_place(self) noexcept:
         cdef isize size = self.kernels.size
-        return (self.rows.type == self.kernels.type and self.center is None and self.scale is None
+        return (self.rows.type == self.kernels.type and not self.rows.transformed
                 and self.picks is None and not self.rows.squared
                 and (<isize>self.rows.values | self.rows.row_stride | self.rows.column_stride)
                 % size == 0)
@@ -115,14 +116,14 @@ cdef class Targets:
     cdef Link link
     cdef View offset_view
     cdef readonly object loss, labels, code, weights, offset
-    cdef readonly isize columns
+    cdef readonly isize columns, classes
 
     def __init__(self, loss, isize columns, labels, code, weights=None, offset=None):
         self.loss, self.columns, self.labels = loss, columns, labels
         self.code, self.weights, self.offset = code, weights, offset
         self.link.loss = SOFTMAX if loss == "softmax" else SQUARED if loss == "squared" else LOGISTIC
         self.link.columns = columns
-        self.link.classes = columns if code is None else code.shape[1]
+        self.link.classes = self.classes = columns if code is None else code.shape[1]
         self.link.code = <const int8_t*>address(code)
         self.link.labels = <const int32_t*>address(labels)
         self.link.row_weights = <const double*>address(weights)

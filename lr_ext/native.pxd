@@ -1,5 +1,5 @@
 # Declarations of the C++ side. kernels/kernels.h and threads/pool.h say what each one does.
-from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t, uint64_t
 
 
 cdef extern from "kernels/kernels.h" nogil:
@@ -20,7 +20,7 @@ cdef extern from "kernels/kernels.h" nogil:
         const char* values
         Type type
         const int64_t* picks
-        bint squared
+        bint squared, transformed
         isize row_stride, column_stride
         const float* center32
         const float* scale32
@@ -30,6 +30,13 @@ cdef extern from "kernels/kernels.h" nogil:
         const int64_t* stops
         const char* indices
         Type index_type
+        isize head
+
+    ctypedef struct Selection:
+        const uint16_t* head_columns
+        isize head
+        const uint64_t* others
+        Type type
 
     ctypedef struct Link:
         Loss loss
@@ -45,6 +52,10 @@ cdef extern from "kernels/kernels.h" nogil:
         void* probabilities
         isize stored_stride
 
+    ctypedef struct Ahead:
+        const char* data
+        isize bytes
+
     ctypedef struct Vote:
         int32_t column, label, sign
 
@@ -56,14 +67,15 @@ cdef extern from "kernels/kernels.h" nogil:
         void copy(View, View, isize, isize, bint) const
         void weigh(const void*, isize, isize, const void*, isize, void*) const
         double largest(const void*, isize, isize, isize) const
-        isize compress(const void*, isize, uint16_t*, void*, Type) const
+        isize compress(const void*, isize, const Selection*, uint16_t*, void*, const char*) const
         void dots(const void*, isize, isize, const void*, isize, isize, isize,
-                  void*, isize, bint, const char*, isize) const
+                  void*, isize, bint, Ahead) const
         void combine(const void*, isize, isize, isize, const void*, isize, isize, isize,
-                     void*, isize, double, double) const
+                     void*, isize, double, double, Ahead) const
         void gather(const Rows*, isize, isize, const void*, isize, isize, void*, bint) const
         void scatter(const Rows*, isize, isize, const void*, isize, void*) const
-        void pair_products(const Rows*, isize, isize, const void*, isize, void*, isize) const
+        void pair_products(const Rows*, isize, isize, const void*, isize, void*, isize,
+                           void*) const
         void link(const Link*, void*, isize, isize, void*) const
         bint finish_margins(void*, isize, isize, isize, const double*) const
         void decode(const void*, isize, isize, const Vote*, isize, void*, isize, void*) const

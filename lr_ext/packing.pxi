@@ -1,50 +1,61 @@
 # Repacking X for many passes: its non-zeros alone, and their transpose.
 
 cdef class Packing(Job):
+    """Threads take long runs of the output as they need them. Where a row lands depends on
+    timing, but no sum's order does."""
+
     cdef Matrix x
     cdef Rows out
-    cdef isize block, line, multiple, capacity, value_size, per_thread, indices_at, values_at
+    cdef Selection chosen
+    cdef isize block, line, multiple, capacity, value_size, run
+    cdef int parts
     cdef char* scratch
+    cdef int64_t* entries
     cdef bint overflowed
 
-    cdef void task(self, isize index, int thread) noexcept nogil:
-        if self.overflowed or self.workers.should_stop():
-            return
+    cdef void task(self, isize part, int thread) noexcept nogil:
         cdef const Kernels* k = self.x.kernels
-        cdef char* lines = self.scratch + thread * self.per_thread
-        cdef uint16_t* indices = <uint16_t*>(lines + self.indices_at)
-        cdef char* values = lines + self.values_at
-        cdef isize first = index * self.block, count = min(self.block, self.x.n_rows - first)
-        cdef int64_t* starts = <int64_t*>self.out.starts + first
-        cdef int64_t* stops = <int64_t*>self.out.stops + first
-        cdef isize i, used = 0, padding
-        k.load_rows(&self.x.rows, first, count, self.x.n_columns, lines, self.line)
-        for i in range(count):
-            starts[i] = used
-            used += k.compress(lines + i * self.line * k.size, self.x.n_columns, indices + used,
-                               values + used * self.value_size, self.out.type)
-            if self.multiple > 1:
-                padding = round_up(used, self.multiple) - used
-                memset(indices + used, 0, 2 * padding)
-                memset(values + used * self.value_size, 0, self.value_size * padding)
+        cdef const Rows* rows = &self.x.rows
+        cdef char* lines = self.scratch + part * self.block * self.line * k.size
+        cdef uint16_t* indices = <uint16_t*>self.out.indices
+        cdef char* values = <char*>self.out.values
+        cdef isize first = share(self.x.n_rows, part, self.parts, 1), i, used = 0, end = 0, padding
+        cdef isize stop = share(self.x.n_rows, part + 1, self.parts, 1), count, entries = 0
+        while first < stop and not (self.overflowed or self.workers.should_stop()):
+            count = min(self.block, stop - first)
+            k.load_rows(rows, first, count, self.x.n_columns, lines, self.line)
+            for i in range(first, first + count):
+                if used + self.line > end:
+                    self.clear(used, end)
+                    used = self.workers.pool.reserve(self.run)
+                    end = used + self.run
+                    if end > self.capacity:
+                        self.overflowed = True
+                        return
+                (<int64_t*>self.out.starts)[i] = used
+                used += k.compress(lines + (i - first) * self.line * k.size, self.x.n_columns,
+                                   &self.chosen, indices + used, values + used * self.value_size,
+                                   rows.values + (i + self.block) * rows.row_stride)
+                padding = (self.out.starts[i] - used) & (self.multiple - 1)
+                self.clear(used, used + padding)
                 used += padding
-            stops[i] = used
-        # Where a block lands depends on timing, but no sum's order does.
-        cdef isize base = self.workers.pool.reserve(used)
-        if base + used > self.capacity:
-            self.overflowed = True
-            return
-        memcpy(<char*>self.out.indices + 2 * base, indices, 2 * used)
-        memcpy(<char*>self.out.values + self.value_size * base, values, self.value_size * used)
-        for i in range(count):
-            starts[i] += base
-            stops[i] += base
+                (<int64_t*>self.out.stops)[i] = used
+                entries += used - self.out.starts[i]
+            first += count
+        self.clear(used, end)
+        self.entries[part] = entries
+
+    cdef inline void clear(self, isize start, isize stop) noexcept nogil:
+        if start < stop:
+            memset(<char*>self.out.indices + 2 * start, 0, 2 * (stop - start))
+            memset(<char*>self.out.values + self.value_size * start, 0, self.value_size * (stop - start))
 
 
-def pack(Matrix x, dtype, isize capacity, isize multiple, Workers workers):
-    """The non-zeros of a dense matrix of at most 65,536 columns, or None if they do not fit.
+def pack(Matrix x, dtype, head, isize capacity, isize multiple, Workers workers):
+    """The non-zeros of a dense matrix of under 65,536 columns, or None if they do not fit.
 
-    Rows are padded with zeros to a `multiple`, which spares the kernels a badly predicted branch.
+    The `head` columns, at most 64, are stored first in every row, zero or not.
+    Rows are padded with zeros to a `multiple` of 1 or 4, which spares a badly predicted branch.
     """
     cdef Packing job = Packing.__new__(Packing)
     values, indices = empty(capacity, dtype), empty(capacity, np.uint16)
@@ -52,19 +63,31 @@ def pack(Matrix x, dtype, isize capacity, isize multiple, Workers workers):
     x.prepare_loading()
     job.x, job.out = x, sparse_rows(values, indices, starts, stops)
     job.multiple, job.capacity, job.value_size = multiple, capacity, values.itemsize
-    job.line = round_up(x.n_columns + multiple, x.kernels.lanes)
-    job.block = clamp(24576 // job.line, 1, 512)
-    claim(&job.per_thread, job.block * job.line * x.kernels.size)
-    job.indices_at = claim(&job.per_thread, job.block * job.line * 2)
-    job.values_at = claim(&job.per_thread, job.block * job.line * job.value_size)
-    cdef int threads = workers.threads_for(2.0 * x.entries)
-    job.scratch = workers.scratch(threads * job.per_thread)
-    workers.run(job, (x.n_rows + job.block - 1) // job.block, threads)
+    head_columns = np.full(round_up(len(head), x.kernels.lanes), x.n_columns, np.uint16)
+    head_columns[:len(head)] = head
+    others = np.ones(round_up(x.n_columns, 64), bool)
+    others[head] = False
+    others = np.packbits(others, bitorder="little")
+    job.chosen = Selection(<uint16_t*>address(head_columns), len(head_columns),
+                           <uint64_t*>address(others), job.out.type)
+    # No stored row is longer than a line.
+    job.line = round_up(x.n_columns + multiple, x.kernels.lanes) + x.kernels.lanes
+    job.block = clamp(16384 // (job.line * x.kernels.size), 1, 256)
+    if abs(x.rows.row_stride) < abs(x.rows.column_stride):
+        job.block = max(job.block, 64)
+    job.parts = workers.threads_for(2.0 * x.entries)
+    job.run = max(8 * job.line, capacity // (32 * job.parts))
+    entries = np.zeros(job.parts, np.int64)
+    job.entries = <int64_t*>address(entries)
+    job.scratch = workers.scratch(job.parts * job.block * job.line * x.kernels.size)
+    workers.run(job, job.parts, job.parts)
     if job.overflowed:
         return None
-    cdef isize entries = workers.pool.reserve(0)
-    return Matrix.compressed(values[:entries], indices[:entries], starts, stops, x.n_columns,
-                             entries, x.kernels.type == F32)
+    cdef isize used = workers.pool.reserve(0)
+    cdef Matrix packed = Matrix.compressed(values[:used], indices[:used], starts, stops,
+                                           x.n_columns, entries.sum(), x.kernels.type == F32)
+    packed.rows.head = job.chosen.head
+    return packed
 
 
 ctypedef fused column_index:

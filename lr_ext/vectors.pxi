@@ -143,3 +143,19 @@ def solve_diagonal(gradient, means, inverses, out, Workers workers):
         job.out[p * columns + c] = job.intercept_gradient[c] * job.inverses[p * columns + c] - sums[c]
     if columns > 1:
         centre_line(job.out + p * columns, columns)
+
+
+cdef class Largest(Sweep):
+    cdef const Kernels* k
+    cdef const char* values
+
+    cdef void over(self, isize first, isize stop, double* sums) noexcept nogil:
+        sums[0] = self.k.largest(self.values + first * self.k.size, 0, 1, stop - first)
+
+
+def largest(values, Workers workers):
+    """The largest absolute value in a contiguous float vector."""
+    cdef Largest job = Largest.__new__(Largest)
+    job.k, job.values = kernels_for(values.itemsize == 4), address(values)
+    cdef double* found = job.sweep(workers, len(values), len(values), 0)
+    return max([found[part * job.stride] for part in range(job.parts)])

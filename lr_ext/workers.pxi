@@ -86,12 +86,15 @@ cdef class Workers:
 
     cdef bint should_stop(self) noexcept nogil:
         if self.pool.signal_check_due():
-            with gil:
-                try:
-                    PyErr_CheckSignals()
-                except BaseException as error:
-                    self.fail(error)
+            self.check_signals()
         return self.pool.cancelled()
+
+    # A `with gil` block inside should_stop would make Cython take the GIL on every call.
+    cdef void check_signals(self) noexcept with gil:
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            self.fail(error)
 
 
 cdef class Calls(Job):

@@ -1,5 +1,7 @@
 """Plain NumPy answers that share no code with the package."""
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_softmax, softmax
@@ -43,3 +45,121 @@ def blobs(rows, features, classes, seed=0, density=1.0, spread=1.0):
     centers = spread * random.normal(size=(classes, features)) / np.sqrt(features * density)
     X = centers[y] + random.normal(size=(rows, features))
     return X * (random.random(X.shape) < density), y
+
+
+class Ridge:
+    """The L2 objective of one binary classifier or a softmax, on centred and scaled columns."""
+
+    def __init__(self, X, y, C, weights=None, offset=0.0, factors=1.0, intercept=True):
+        X = dense(X)
+        self.y, self.offset, self.intercept = y, offset, intercept
+        self.weights = np.ones(len(y)) if weights is None else weights
+        self.columns = 1 if y.max() == 1 else y.max() + 1
+        self.code = np.array([[-1], [1]]) if self.columns == 1 else None
+        self.center = np.median(X, axis=0) * intercept
+        self.scale = np.sqrt(np.square(X - self.center).mean(axis=0))
+        self.scale[self.scale == 0] = 1
+        self.X = np.c_[(X - self.center) / self.scale, np.full(len(y), float(intercept))]
+        self.penalty = np.append(factors / C / self.scale**2, 0)[:, None]
+
+    def pack(self, coef, intercept):
+        shift = (coef.astype(np.longdouble) @ self.center + intercept).astype(float)
+        return np.vstack([(coef * self.scale).T, shift])
+
+    def unpack(self, theta):
+        coef = theta[:-1].T / self.scale
+        return coef, theta[-1] - coef @ self.center
+
+    def evaluate(self, theta):
+        Z = self.X @ theta + self.offset
+        losses, R = losses_and_residuals(Z, self.y, self.code)
+        value = self.weights @ losses.sum(1) + (self.penalty * theta**2).sum() / 2
+        return value, self.X.T @ (self.weights[:, None] * R) + self.penalty * theta, Z
+
+    def hessian(self, Z):
+        if self.columns == 1:
+            H = (self.X.T * (self.weights * expit(Z[:, 0]) * expit(-Z[:, 0]))) @ self.X
+            return H + np.diag(self.penalty[:, 0])
+        P, side = softmax(Z, axis=1), len(self.penalty)
+        H = np.zeros((side, self.columns, side, self.columns))
+        for a, b in itertools.combinations(range(self.columns), 2):
+            gram = (self.X.T * (self.weights * P[:, a] * P[:, b])) @ self.X
+            H[:, a, :, b] = H[:, b, :, a] = -gram
+            H[:, a, :, a] += gram
+            H[:, b, :, b] += gram
+        return H.reshape(side * self.columns, -1) + np.diag(self.penalty.repeat(self.columns))
+
+    def solve(self, theta=None, steps=200):
+        """Newton's method with halving, until no step gains."""
+        theta = np.zeros((len(self.penalty), self.columns)) if theta is None else theta
+        value, gradient, Z = self.evaluate(theta)
+        for _ in range(steps):
+            H = self.hessian(Z)
+            unit = 1 / np.sqrt(np.maximum(H.diagonal(), 1e-200))
+            H = H * unit * unit[:, None] + 1e-13 * np.eye(len(H))
+            step = -(unit * np.linalg.solve(H, unit * gradient.ravel())).reshape(theta.shape)
+            if self.columns > 1:
+                step -= step.mean(axis=1, keepdims=True)
+            settled = abs((step * gradient).sum()) < 1e-22 * value
+            for length in 0.5 ** np.arange(60):
+                trial = self.evaluate(theta + length * step)
+                if trial[0] <= value * (1 + 1e-15):
+                    break
+            else:
+                break
+            theta, (value, gradient, Z) = theta + length * step, trial
+            if settled:
+                break
+        return theta, value
+
+    def gap(self, coef, intercept, from_zero=True):
+        """How far a model is above the optimum, relatively."""
+        theta = self.pack(coef, intercept)
+        best = self.solve(None if from_zero else theta, 200 if from_zero else 45)[1]
+        return self.evaluate(theta)[0] / best - 1
+
+
+def awkward_problem(seed, cells, most_unknowns=600):
+    """X, y and C, varying shape, scale, offset, correlation, sparsity, imbalance and dtype."""
+    random = np.random.default_rng(seed)
+
+    def sometimes(chance):
+        return random.random() < chance
+
+    classes = random.choice([2, 2, 2, 3, 5, 12])
+    features = max(
+        1, int((most_unknowns / (classes if classes > 2 else 1)) ** random.uniform(0.1, 1))
+    )
+    rows = int(np.clip(cells * 10 ** random.uniform(-2, 0) / features, 3 * classes, 200_000))
+    X = random.normal(size=(rows, features))
+    if sometimes(0.5):
+        shared = random.normal(size=(rows, 3)) @ random.normal(size=(3, features))
+        X += 10 ** random.uniform(-1, 1.5) * shared
+    is_sparse = sometimes(0.4)
+    if is_sparse:
+        X *= random.random(X.shape) < 10 ** random.uniform(-3.5, 0, features)
+        X = np.abs(np.sign(X)) if sometimes(0.5) else X
+    Z = X @ random.normal(size=(features, classes))
+    Z *= 10 ** random.uniform(-0.5, 1.5) / (Z.std() + 1e-9)
+    Z[:, 0] += random.choice([0, 0, 3, 8])
+    y = (Z + random.gumbel(size=Z.shape)).argmax(axis=1)
+    y[:classes] = np.arange(classes)
+    if sometimes(0.2):
+        X[:, -1] = X[:, 0] if sometimes(0.5) else 1
+    if sometimes(0.1):
+        X[random.integers(rows), random.integers(features)] = 10 ** random.uniform(3, 10)
+    if sometimes(0.1):
+        X[random.integers(rows, size=3)] *= 10 ** random.uniform(2, 5)
+    if sometimes(0.4):
+        X += (random.random(features) < 0.2) * 10 ** random.uniform(0, 5, features)
+    if sometimes(0.5):
+        X *= 10 ** random.uniform(*random.choice([(-1, 1), (-3, 3), (-6, 9), (2, 3)]), features)
+    dtype = random.choice(["f8", "f8", "f4", "f4", "u1"])
+    if dtype == "u1":
+        X = np.clip(80 * X / (X.std(axis=0) + 1e-9) + 120 * (not is_sparse), 0, 255)
+    X = X.astype(dtype, order=random.choice(["C", "C", "F"]))
+    return (
+        sparse.csr_array(X) if is_sparse and sometimes(0.6) else X,
+        y,
+        10 ** random.uniform(-4, 6),
+    )

@@ -74,8 +74,9 @@ def build(case):
     elif layout in ("packed", "panels"):
         dtype = X.dtype if case["dtype"] in ("u1", "f4") else np.dtype(float)
         multiple = 4 if case["centred"] else 1
-        capacity = X.size + 4 * len(X)
-        matrix = _core.pack(as_matrix(X, single), dtype, capacity, multiple, workers)
+        capacity = 2 * (len(X) + 50) * (shape[1] + 40)
+        head = random.permutation(shape[1])[: random.choice([0, 3, 20])]
+        matrix = _core.pack(as_matrix(X, single), dtype, head, capacity, multiple, workers)
         if layout == "panels":
             matrix = _core.with_panels(matrix, 50, 2**30, workers)
     else:
@@ -140,7 +141,9 @@ def test_prediction(case, order):
 
     Z = X @ coef.T + intercept
     check(predict(_core.Output.SCORES, np.empty_like(Z)), Z)
-    check(predict(_core.Output.SCORES, np.empty_like(Z), matrix.squared()), X**2 @ coef.T + intercept)
+    check(
+        predict(_core.Output.SCORES, np.empty_like(Z), matrix.squared()), X**2 @ coef.T + intercept
+    )
     check(predict(_core.Output.PROBABILITIES, np.empty_like(Z)), softmax(Z, axis=1))
     check(predict(_core.Output.LOG_PROBABILITIES, np.empty_like(Z)), log_softmax(Z, axis=1))
     check(Z[np.arange(n), predict(_core.Output.LABELS, np.empty(n, np.int64))], Z.max(axis=1))
@@ -186,7 +189,9 @@ def test_loss_and_residual_keep_their_digits_in_the_tails(single, limit, reach):
     code = np.tile(np.array([-1, 1], np.int8), (len(Z), 1))
     targets = _core.Targets("logistic", len(Z), np.zeros(1, np.int32), code)
     theta, gradient = np.vstack([Z, 0 * Z]), np.empty((2, len(Z)))
-    losses = _core.gradient(as_matrix(np.ones((1, 1)), single), targets, theta, gradient, Threads(1))
+    losses = _core.gradient(
+        as_matrix(np.ones((1, 1)), single), targets, theta, gradient, Threads(1)
+    )
     np.testing.assert_allclose(losses, np.logaddexp(0, Z), rtol=limit)
     np.testing.assert_allclose(gradient[0], expit(Z), rtol=limit)
 

@@ -1,5 +1,6 @@
 #include "kernels.h"
 #ifdef __x86_64__
+#include <immintrin.h>
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)

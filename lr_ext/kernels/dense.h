@@ -3,9 +3,24 @@
 
 constexpr int TILE_LINES = VECTOR_REGISTERS == 32 ? 6 : 3;
 
+// Spreads the prefetches of a range evenly over a product, so that memory and arithmetic overlap.
+// Two streams, one in each half, get more from the memory than one.
 struct Prefetcher {
+    static constexpr int PAIRS = VECTOR_BYTES / 64 + 1;
     const char* at;
-    isize step;
+    isize half = 0, step = 0;
+
+    Prefetcher(const void* idle, Ahead ahead, isize calls) : at((const char*)idle) {
+        if (!ahead.bytes || !calls) return;
+        at = ahead.data, half = ahead.bytes / 2;
+        step = least(64, half / (calls * PAIRS) + 1);
+    }
+    INLINE void fetch() {
+        UNROLL for (int k = 0; k < PAIRS; k++, at += step) {
+            __builtin_prefetch(at, 0, 2);
+            __builtin_prefetch(at + half, 0, 2);
+        }
+    }
 };
 
 template <int M>
@@ -20,8 +35,7 @@ INLINE void dots_tile(const T* a, isize lda, const T* b, isize ldb, isize n, isi
         const Vec last = keep(fresh, load(a + i * lda + length - L));
         UNROLL for (int j = 0; j < 4; j++) sums[i][j] = last * load(lines[j] + length - L);
     }
-    const char* ahead = prefetcher.at;
-    const isize step = prefetcher.step;
+    Prefetcher ahead = prefetcher;
     for (isize at = 0; at < body; at += L) {
         Vec left[M];
         UNROLL for (int i = 0; i < M; i++) left[i] = in_register(load(a + i * lda + at));
@@ -29,10 +43,9 @@ INLINE void dots_tile(const T* a, isize lda, const T* b, isize ldb, isize n, isi
             const Vec right = in_register(load(lines[j] + at));
             UNROLL for (int i = 0; i < M; i++) sums[i][j] += left[i] * right;
         }
-        UNROLL for (int k = 0; k < VECTOR_BYTES / 16; k++, ahead += step)
-            __builtin_prefetch(ahead, 0, 2);
+        ahead.fetch();
     }
-    prefetcher.at = ahead;
+    prefetcher = ahead;
     UNROLL for (int i = 0; i < M; i++) {
         Group totals[4 / GROUP];
         sum_four(sums[i], totals);
@@ -60,7 +73,7 @@ INLINE void for_tiles(isize m, F tile) {
 }
 
 void dots(const void* left, isize lda, isize m, const void* right, isize ldb, isize n, isize length,
-          void* out, isize ldc, bool add, const char* ahead, isize ahead_bytes) {
+          void* out, isize ldc, bool add, Ahead ahead) {
     const T *a = (const T*)left, *b = (const T*)right;
     T* c = (T*)out;
     if (length < L) {
@@ -72,32 +85,34 @@ void dots(const void* left, isize lda, isize m, const void* right, isize ldb, is
             }
         return;
     }
-    Prefetcher prefetcher{(const char*)a, 0};
-    if (ahead_bytes && length > L) {
-        const isize tiles = (m + TILE_LINES - 1) / TILE_LINES * ((n + 3) / 4);
-        const isize fetches = tiles * ((length - 1) / L) * (VECTOR_BYTES / 16);
-        prefetcher = {ahead, least(64, ahead_bytes / fetches + 1)};
-    }
+    const isize tiles = (m + TILE_LINES - 1) / TILE_LINES;
+    Prefetcher prefetcher(a, ahead, tiles * ((n + 3) / 4) * ((length - 1) / L));
+    // A few long lines of a are cut into pieces that fit in the first cache.
+    const isize bytes = m * length * isize(sizeof(T));
+    const isize pieces = m > TILE_LINES && m <= 16 ? bytes / 17000 + 1 : 1;
     // While a fits in the second cache, each few lines of b meet all of it; otherwise the reverse.
-    const isize bytes = length * isize(sizeof(T));
-    const isize run = m * bytes > 160 * 1024 ? n : bytes > 1024 ? 4 : 16;
-    for (isize start = 0; start < n; start += run) {
-        const isize stop = least(start + run, n);
-        for_tiles<TILE_LINES>(m, [&](auto lines, isize i) {
-            for (isize j = start; j < stop; j += 4)
-                dots_tile<lines.value>(a + i * lda, lda, b + j * ldb, ldb, n - j, length,
-                                       c + i * ldc + j, ldc, add, prefetcher);
-        });
+    const isize run = bytes > 160 * 1024 && pieces == 1 ? n : bytes / m / pieces > 1024 ? 4 : 16;
+    for (isize piece = 0; piece < pieces; piece++) {
+        const isize from = length * piece / pieces / L * L;
+        const isize to = piece + 1 == pieces ? length : length * (piece + 1) / pieces / L * L;
+        for (isize start = 0; start < n; start += run)
+            for_tiles<TILE_LINES>(m, [&](auto lines, isize i) {
+                for (isize j = start; j < least(start + run, n); j += 4)
+                    dots_tile<lines.value>(a + i * lda + from, lda, b + j * ldb + from, ldb, n - j,
+                                           to - from, c + i * ldc + j, ldc, add || piece, prefetcher);
+            });
     }
 }
 
 // `length` is above N - 1 vectors; where it is under N, the last one reaches back.
 template <int M, int N>
 INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const T* b, isize ldb, isize depth,
-                         isize length, T* c, isize ldc, T alpha, T beta) {
+                         isize length, T* c, isize ldc, T alpha, T beta, Prefetcher& prefetcher) {
     Vec sums[M][N] = {};
     const isize last = least(length, N * L) - L;
+    Prefetcher ahead = prefetcher;
     for (isize d = 0; d < depth; d++, a += a_depth, b += ldb) {
+        ahead.fetch();
         Vec left[M];
         UNROLL for (int i = 0; i < M; i++) left[i] = splat(a[i * a_row]);
         UNROLL for (int j = 0; j < N; j++) {
@@ -105,6 +120,7 @@ INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const T* b, isi
             UNROLL for (int i = 0; i < M; i++) sums[i][j] += left[i] * right;
         }
     }
+    prefetcher = ahead;
     UNROLL for (int i = 0; i < M; i++)
         UNROLL for (int j = 0; j < N; j++) {
             T* out = c + i * ldc + (j == N - 1 ? last : j * L);
@@ -116,7 +132,8 @@ INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const T* b, isi
 }
 
 void combine(const void* left, isize a_row, isize a_depth, isize m, const void* right, isize ldb,
-             isize depth, isize length, void* out, isize ldc, double alpha, double beta) {
+             isize depth, isize length, void* out, isize ldc, double alpha, double beta,
+             Ahead ahead) {
     const T *a = (const T*)left, *b = (const T*)right;
     T* c = (T*)out;
     if (length < L) {
@@ -128,12 +145,14 @@ void combine(const void* left, isize a_row, isize a_depth, isize m, const void* 
             }
         return;
     }
+    const isize tiles = (m + TILE_LINES - 1) / TILE_LINES;
+    Prefetcher prefetcher(a, ahead, tiles * depth * ((length + 4 * L - 1) / (4 * L)));
     for (isize j = 0; j < length; j += 4 * L)
         with_size<4>(int(least(4, (length - j + L - 1) / L)), [&](auto vectors) {
             for_tiles<TILE_LINES>(m, [&](auto lines, isize i) {
                 combine_tile<decltype(lines)::value, decltype(vectors)::value>(
                     a + i * a_row, a_row, a_depth, b + j, ldb, depth, length - j, c + i * ldc + j,
-                    ldc, T(alpha), T(beta));
+                    ldc, T(alpha), T(beta), prefetcher);
             });
         });
 }

@@ -25,7 +25,7 @@ struct Rows {
     const char* values;
     Type type;
     const int64_t* picks;
-    bool squared;
+    bool squared, transformed;
     // Dense storage only. The centre and the scale come in both precisions.
     isize row_stride, column_stride;
     const float *center32, *scale32;
@@ -34,7 +34,19 @@ struct Rows {
     const int64_t *starts, *stops;
     const char* indices;
     Type index_type;
+    // Every row begins with `head` entries of the same columns: whole vectors of T, or none.
+    isize head;
 };
+
+// Which cells `compress` stores: the `head` columns always, and the non-zeros among the columns
+// whose bit is set in `others`.
+struct Selection {
+    const uint16_t* head_columns;
+    isize head;
+    const uint64_t* others;
+    Type type;
+};
+constexpr isize LONGEST_HEAD = 64;
 
 // What a block's margins are compared with. Row arrays begin at the block's first row.
 struct Link {
@@ -50,6 +62,12 @@ struct Link {
     // Optional results, columns x rows, with `stored_stride` numbers from column to column.
     void *curvature, *probabilities;
     isize stored_stride;
+};
+
+// Memory that will be needed next.
+struct Ahead {
+    const char* data;
+    isize bytes;
 };
 
 // One non-zero entry of a code matrix.
@@ -71,15 +89,17 @@ struct Kernels {
                   void* out);
     // The largest absolute value in some lines.
     double (*largest)(const void* lines, isize ld, isize count, isize length);
-    // Writes a row's non-zeros with uint16 indices and values of `type`; returns how many.
-    isize (*compress)(const void* row, isize length, uint16_t* indices, void* values, Type type);
+    // Stores a line's selected cells and returns their number, while it prefetches a row `ahead`.
+    isize (*compress)(const void* line, isize length, const Selection*, uint16_t* indices,
+                      void* values, const char* ahead);
 
-    // c[i, j] (+)= a[i, :] . b[j, :], while `ahead_bytes` at `ahead` are fetched into the cache.
+    // c[i, j] (+)= a[i, :] . b[j, :]
     void (*dots)(const void* a, isize lda, isize m, const void* b, isize ldb, isize n, isize length,
-                 void* c, isize ldc, bool add, const char* ahead, isize ahead_bytes);
+                 void* c, isize ldc, bool add, Ahead);
     // c[i, :] = beta * c[i, :] + alpha * sum over d of a[i * a_row + d * a_depth] * b[d, :]
     void (*combine)(const void* a, isize a_row, isize a_depth, isize m, const void* b, isize ldb,
-                    isize depth, isize length, void* c, isize ldc, double alpha, double beta);
+                    isize depth, isize length, void* c, isize ldc, double alpha, double beta,
+                    Ahead);
 
     // Sparse products. `width` is 1 or a whole number of vectors.
     // out[i, :] (+)= x[i, :] @ b
@@ -88,9 +108,9 @@ struct Kernels {
     // out += x.T @ d
     void (*scatter)(const Rows*, isize first, isize count, const void* d, isize width, void* out);
     // Adds to h (side x side x width) a half whose sum with its transpose is the Gram matrix of
-    // the rows with a 1 appended, for each column of `weights`.
+    // the rows with a 1 appended, for each column of `weights`. `work` holds side x head.
     void (*pair_products)(const Rows*, isize first, isize count, const void* weights, isize width,
-                          void* h, isize side);
+                          void* h, isize side, void* work);
 
     // The rest work on z, which has one line a column of the model, padded to a vector.
     // Margins to residuals. `work` holds five lines.

@@ -5,7 +5,10 @@ INLINE void store_result(const Link& link, void* results, isize k, isize i, Vec 
     if (results) store_first((T*)results + k * link.stored_stride + i, v, count - i);
 }
 
-template <Loss loss, bool WithLoss>
+// Without weights, the logarithms of many rows are one logarithm of a product.
+enum Summing { NO_LOSS, BY_TERMS, BY_PRODUCT };
+
+template <Loss loss, Summing summing>
 void link_binary(const Link link, T* z, isize ld, isize count, const T* weights, const Int* labels) {
     for (isize k = 0; k < link.columns; k++, z += ld) {
         const int8_t* code = link.code + k * link.classes;
@@ -17,7 +20,7 @@ void link_binary(const Link link, T* z, isize ld, isize count, const T* weights,
             positives |= Word(code[c] > 0) << c;
             negatives |= Word(code[c] < 0) << c;
         }
-        Vec losses{}, residuals{};
+        Vec losses{}, residuals{}, product_minus_one{};
         for (isize i = 0; i < count; i += L) {
             Mask positive, negative;
             if (fits) {
@@ -34,7 +37,13 @@ void link_binary(const Link link, T* z, isize ld, isize count, const T* weights,
             const Vec slope = e * likelier * likelier;
             Vec residual = (positive ? -error : error) * weight;
             if constexpr (loss == SQUARED) residual *= slope;
-            if constexpr (WithLoss)
+            if constexpr (summing == BY_PRODUCT) {
+                product_minus_one += weight * e * (product_minus_one + T(1));
+                losses += weight * keep(against > 0, against);
+                if (i % (64 * L) == 63 * L || i + L >= count)
+                    losses += log_one_plus(product_minus_one), product_minus_one = Vec{};
+            }
+            if constexpr (summing == BY_TERMS)
                 losses += weight * (loss == SQUARED ? error * error / T(2)
                                                     : log_one_plus(e) + keep(against > 0, against));
             residual *= factor;
@@ -42,7 +51,7 @@ void link_binary(const Link link, T* z, isize ld, isize count, const T* weights,
             store(z + i, residual);
             store_result(link, link.curvature, k, i, slope * weight, count);
         }
-        if (WithLoss) link.losses[k] += sum(losses);
+        if (summing != NO_LOSS) link.losses[k] += sum(losses);
         link.residual_sums[k] += sum(residuals);
     }
 }
@@ -115,9 +124,10 @@ void link(const Link* link, void* margins, isize ld, isize count, void* work) {
             store(z + k * ld + last, keep(valid, load(z + k * ld + last)));
 
     if (link->loss == SOFTMAX) return link_softmax(*link, z, ld, count, weights, labels, weights + 2 * ld);
-    const auto run = link->loss == SQUARED
-                         ? (link->losses ? link_binary<SQUARED, true> : link_binary<SQUARED, false>)
-                         : (link->losses ? link_binary<LOGISTIC, true> : link_binary<LOGISTIC, false>);
+    auto run = link->row_weights ? link_binary<LOGISTIC, BY_TERMS> : link_binary<LOGISTIC, BY_PRODUCT>;
+    if (!link->losses) run = link_binary<LOGISTIC, NO_LOSS>;
+    if (link->loss == SQUARED)
+        run = link->losses ? link_binary<SQUARED, BY_TERMS> : link_binary<SQUARED, NO_LOSS>;
     run(*link, z, ld, count, weights, labels);
 }
 

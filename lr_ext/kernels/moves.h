@@ -25,27 +25,57 @@ INLINE void square_lines(T* lines, isize ld, isize count, isize length) {
         for (isize j = 0; j < length; j += L) store(line + j, load(line + j) * load(line + j));
 }
 
+// Contiguous rows, four at a time: as many streams get more from the memory than one.
+template <class S>
+void load_by_vectors(const Rows* x, isize first, isize count, isize columns, T* out, isize ld) {
+    const Reader<S> reader(x);
+    const bool transformed = x->transformed, picked = x->picks;
+    for (isize i = 0; i < count; i += 4) {
+        const char *rows[4], *later[4];
+        T* lines[4];
+        UNROLL for (int r = 0; r < 4; r++) {
+            rows[r] = row_start(x, first + least(i + r, count - 1));
+            later[r] = row_start(x, first + least(i + r + 4, count - 1));
+            lines[r] = out + least(i + r, count - 1) * ld;
+            store(lines[r] + whole_vectors(columns) - L, Vec{});
+        }
+        // The last vector overlaps the one before it.
+        for (isize at = 0; at < columns; at += L) {
+            const isize j = least(at, columns - L);
+            UNROLL for (int r = 0; r < 4; r++) {
+                Vec cells = load_as_vector<S>(rows[r] + j * sizeof(S));
+                if (picked && j * sizeof(S) < 2048) __builtin_prefetch(later[r] + j * sizeof(S));
+                if (transformed)
+                    cells = (cells - read<Vec>(reader.center + j)) * read<Vec>(reader.scale + j);
+                store(lines[r] + j, cells);
+            }
+        }
+    }
+}
+
+// Any strides. A vector's worth of columns goes down all the rows, which suits storage by column.
+template <class S>
+void load_by_cells(const Rows* x, isize first, isize count, isize columns, T* out, isize ld) {
+    const Reader<S> reader(x);
+    const isize step = x->column_stride;
+    for (isize j = 0; j < columns; j += L)
+        for (isize i = 0; i < count; i++) {
+            const char* row = row_start(x, first + i);
+            store(out + i * ld + j, vec_of([&](int lane) {
+                      const isize at = j + lane;
+                      if (at >= columns) return T(0);
+                      return reader.value(row + at * step, reader.center[at], reader.scale[at]);
+                  }));
+        }
+}
+
 template <class S>
 void load_rows_of(const Rows* x, isize first, isize count, isize columns, T* out, isize ld) {
-    const Reader<S> reader(x);
-    const auto *__restrict center = reader.center, *__restrict scale = reader.scale;
-    const isize step = x->column_stride;
-    for (isize i = 0; i < count; i++) {
-        const char* __restrict row = row_start(x, first + i);
-        T* __restrict line = out + i * ld;
-        if (x->picks) {
-            const char* later = row_start(x, first + least(i + 4, count - 1));
-            for (isize at = 0; at < least(columns * step + 63, 512); at += 64)
-                __builtin_prefetch(later + at);
-        }
-        store(line + whole_vectors(columns) - L, Vec{});
-        if (step == sizeof(S))
-            for (isize j = 0; j < columns; j++)
-                line[j] = reader.value(row + j * sizeof(S), center[j], scale[j]);
-        else
-            for (isize j = 0; j < columns; j++)
-                line[j] = reader.value(row + j * step, center[j], scale[j]);
-    }
+    const bool wide_enough = Reader<S>::NARROW || !SINGLE;
+    if (x->column_stride != sizeof(S) || columns < L || !wide_enough)
+        load_by_cells<S>(x, first, count, columns, out, ld);
+    else
+        load_by_vectors<S>(x, first, count, columns, out, ld);
     if (x->squared) square_lines(out, ld, count, columns);
 }
 
@@ -149,17 +179,41 @@ double largest(const void* lines, isize ld, isize count, isize length) {
     return result;
 }
 
-// Without a branch: each cell is written, and only a non-zero moves the position on.
-isize compress(const void* row, isize length, uint16_t* indices, void* values, Type type) {
-    const T* line = (const T*)row;
+template <class V>
+isize compress_as(const T* line, isize length, const Selection chosen, uint16_t* indices,
+                  V* values, const char* ahead) {
+    constexpr int SPAN = 8 * sizeof(Word);
+    const Bits lane_bits = (Bits)ints_of([](int lane) { return 1 << lane; });
     isize count = 0;
-    UNROLL for (isize j = 0; j < length; j++) {
-        indices[count] = uint16_t(j);
-        count += Word(read<Word>(line + j) << 1) != 0;
+    for (; count < chosen.head; count++) {
+        // A column past the end pads the head.
+        const isize j = chosen.head_columns[count];
+        indices[count] = uint16_t(j < length ? j : 0);
+        values[count] = j < length ? V(line[j]) : 0;
     }
-    with_stored_type(type, [&](auto cell) {
-        using V = decltype(cell);
-        for (isize e = 0; e < count; e++) ((V*)values)[e] = V(line[indices[e]]);
+    for (isize start = 0; start < length; start += SPAN) {
+        Bits marks{}, bits = lane_bits;
+        for (isize j = start; j < least(start + SPAN, length); j += L, bits <<= L) {
+            marks |= (Bits)(load(line + j) != 0) & bits;
+            __builtin_prefetch(ahead + j * sizeof(V), 0, 2);
+        }
+        Word non_zeros = 0;
+        UNROLL for (int lane = 0; lane < L; lane++) non_zeros |= marks[lane];
+        non_zeros &= Word(chosen.others[start / 64] >> start % 64);
+        for (; non_zeros; non_zeros &= non_zeros - 1, count++) {
+            const isize j = start + __builtin_ctzll(non_zeros);
+            indices[count] = uint16_t(j);
+            values[count] = V(line[j]);
+        }
+    }
+    return count;
+}
+
+isize compress(const void* line, isize length, const Selection* chosen, uint16_t* indices,
+               void* values, const char* ahead) {
+    isize count = 0;
+    with_stored_type(chosen->type, [&](auto cell) {
+        count = compress_as((const T*)line, length, *chosen, indices, (decltype(cell)*)values, ahead);
     });
     return count;
 }

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
+from logitkit._estimators.logistic import LogisticRegression
 from logitkit._exceptions import (
     CollinearityWarning,
     ConvergenceWarning,
@@ -19,6 +20,7 @@ __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
     "GradientDescentClassifier",
+    "LogisticRegression",
     "MSEClassifier",
     "NotFittedError",
     "SeparationWarning",

@@ -1,6 +1,7 @@
 """The design matrix: X in any storage, centred and repacked, behind a few operations."""
 
 import copy
+import functools
 import math
 
 import numpy as np
@@ -34,6 +35,8 @@ class Design:
         self.budget = copy_budget(X)
         self.center = np.zeros(self.n_features)
         self.shifted = False
+        # What a stored entry costs, against one that is multiplied on its own.
+        self._effort = 1.0
         # Bytes are never far from zero, and must stay bytes when they are packed.
         self.centred = centred and X.dtype != np.uint8
         if self.centred and isinstance(X, Csr):
@@ -61,9 +64,14 @@ class Design:
         return sample[[len(sample) // 4, len(sample) // 2, 3 * len(sample) // 4]].astype(float)
 
     def _choose_center(self, X: Array) -> None:
+        if X.size < _SMALL and self.rows is None:
+            sample = X[:: len(X) // 7 + 1].astype(float)
+            sample.sort(axis=0)
+            self.center, self.shifted = sample[len(sample) // 2], True
+            return
         low, median, high = self._quartiles(X)
         # Without a centre, the kernels read X where it lies.
-        if X.size < _SMALL or (abs(median) > (30 if self.single else 1e3) * (high - low)).any():
+        if (abs(median) > (30 if self.single else 1e3) * (high - low)).any():
             self.center, self.shifted = median, True
 
     def _shift_far_columns(self, X: Csr) -> Csr:
@@ -90,29 +98,40 @@ class Design:
         X, p = self.source, self.n_features
         if self.n_rows * p < _SMALL:
             return
-        if not isinstance(X, Csr) and p <= 2**16:
+        if not isinstance(X, Csr) and p < 2**16:
             self._pack(X, columns, passes, grams)
         if self.matrix.sparse and columns > 1 and (self.rows is None or not isinstance(X, Csr)):
             self._add_panels(columns, passes)
 
     def _pack(self, X: Array, columns: int, passes: float, grams: float) -> None:
         p = self.n_features
-        center = self._quartiles(X)[1] if self.centred else self.center
-        sample = X[self._sample(min(500, max(10, 200_000 // p)))]
-        per_row = np.count_nonzero(sample != center) / len(sample)
-        saved = passes * (self._row_cycles(columns, None) - self._row_cycles(columns, per_row))
-        saved += grams * (self._gram_cycles(1, None) - self._gram_cycles(1, per_row))
+        center = self.center
+        sample = X[self._sample(min(500, max(10, 200_000 // p), self.n_rows // 16 + 10))]
+        if self.centred:
+            median = self._quartiles(X)[1]
+            center = median * (np.count_nonzero(sample, axis=0) >= (sample != median).sum(axis=0))
+        density = (sample != center).mean(axis=0)
+        per_row = density.sum()
+        head = np.flatnonzero(density > 0.5)
+        # A few full columns among sparse ones are multiplied as vectors.
+        if columns == 1 and X.itemsize > 1 and 0.3 * per_row < len(head) <= 64 and len(head) > 3:
+            per_row += -len(head) % (8 if self.single else 4) + (1 - density[head]).sum()
+            effective = per_row - 0.6 * len(head)
+        else:
+            head, effective = head[:0], per_row
+        saved = passes * (self._row_cycles(columns, None) - self._row_cycles(columns, effective))
+        saved += grams * (self._gram_cycles(1, None) - self._gram_cycles(1, effective))
         dtype = X.dtype if is_narrow(X) and (self.single or X.itemsize == 1) else np.dtype(float)
         multiple = 4 if per_row > 48 else 1
-        wanted = int(self.n_rows * (1.3 * per_row + multiple))
+        wanted = int(self.n_rows * (1.35 * per_row + multiple)) + 500 * p
         capacity = min(wanted, (self.budget - 16 * self.n_rows) // (2 + dtype.itemsize))
         if saved < 2.5 * p + 4 * per_row + 30 or capacity < 1.05 * self.n_rows * per_row:
             return
         self.center, self.shifted = center, bool(center.any())
         self.matrix = self._view()
-        packed = _core.pack(self.matrix, dtype, capacity, multiple, self.workers)
+        packed = _core.pack(self.matrix, dtype, head, capacity, multiple, self.workers)
         if packed is not None:
-            self.matrix = packed
+            self.matrix, self._effort = packed, effective / max(per_row, 1e-9)
             self.budget -= capacity * (2 + dtype.itemsize) + 16 * self.n_rows
 
     def _add_panels(self, columns: int, passes: float) -> None:
@@ -132,6 +151,7 @@ class Design:
         """Some of the rows, without a copy."""
         subset = copy.copy(self)
         subset.matrix, subset.n_rows = self.matrix.take(rows), len(rows)
+        vars(subset).pop("largest", None)
         subset.rows = rows if self.rows is None else self.rows[rows]
         return subset
 
@@ -141,14 +161,14 @@ class Design:
         # Centred values were rounded when they were packed.
         self.matrix = self._view() if self.shifted else self.matrix.in_precision(False)
 
+    @functools.cached_property
     def largest(self) -> float:
         """A bound on the absolute values, known after the first pass."""
         if self.source.dtype == np.uint8:
             return 255
         if not self.matrix.sparse:
             return self.matrix.largest
-        values = self.matrix.stored_values()
-        return max(float(values.max(initial=0)), -float(values.min(initial=0)))
+        return _core.largest(self.matrix.stored_values(), self.workers)
 
     def gradient(
         self,
@@ -179,18 +199,29 @@ class Design:
         )
         return out
 
-    def gram(
-        self, weights: Array, probabilities: Array | None = None, *, single: bool = False
-    ) -> Array:
-        """Weighted Gram matrices, with the intercept last; see `_core.gram`."""
-        matrix = self.matrix
-        per_row = matrix.entries / self.n_rows
-        if matrix.sparse and not isinstance(self.source, Csr) and probabilities is None:
-            # Packing was for the passes; the tiles may be better at this.
-            dense = self._gram_cycles(1, None, single)
-            if dense < self._gram_cycles(1, per_row) and self.source.flags.c_contiguous:
+    def gram(self, weights: Array, *, single: bool = False) -> Array:
+        """The upper triangle of the weighted Gram matrix, with the intercept last."""
+        gram: Array = _core.gram(self._for_gram(1, single), weights, self.workers)[0]
+        return gram
+
+    def hessian(
+        self, weights: Array, probabilities: Array | None, penalty: Array
+    ) -> tuple[Array, Array]:
+        """In float64; see `_core.hessian`."""
+        matrix = self._for_gram(1 if probabilities is None else len(probabilities), False)
+        return _core.hessian(matrix, weights, probabilities, penalty, self.workers)
+
+    def _for_gram(self, columns: int, single: bool) -> _core.Matrix:
+        X, matrix = self.source, self.matrix
+        # Packing was for the passes; the dense tiles may be better at this.
+        if matrix.sparse and columns == 1 and not isinstance(X, Csr) and X.flags.c_contiguous:
+            if self._gram_cycles(1, None, single) < self._gram_cycles(1, self._per_row()):
                 matrix = self._view()
-        return _core.gram(matrix.in_precision(single), weights, self.workers, probabilities)
+        return (
+            matrix
+            if single == self.single and matrix is self.matrix
+            else matrix.in_precision(single)
+        )
 
     def mean_and_deviation(self, weights: Array | None) -> tuple[Array, Array]:
         """Weighted means, relative to the centre, and deviations: 1 for a constant column."""
@@ -202,7 +233,9 @@ class Design:
         square = exact.column_sums(shares, squared=True)[:, 0] / total
         variance = square - mean**2
         deviation = np.sqrt(np.where(variance > 1e-13 * square, variance, 1))
-        return mean + (exact.center if isinstance(X, Csr) else exact.center - self.center), deviation
+        return mean + (
+            exact.center if isinstance(X, Csr) else exact.center - self.center
+        ), deviation
 
     # Rough costs in cycles. They steer choices, so they depend on the data alone.
 
@@ -217,7 +250,7 @@ class Design:
         return min(cycles, self._gram_cycles(1, None, single))
 
     def _per_row(self) -> float | None:
-        return self.matrix.entries / self.n_rows if self.matrix.sparse else None
+        return self._effort * self.matrix.entries / self.n_rows if self.matrix.sparse else None
 
     def _vectors(self, columns: int) -> int:
         return math.ceil(columns / (8 if self.single else 4))

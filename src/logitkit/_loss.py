@@ -12,20 +12,21 @@ from logitkit._storage import Array
 CALL_CYCLES = 60_000
 
 
-def select(targets: Targets, rows: Array | slice, columns: Array | None = None) -> Targets:
-    """The targets of some rows, and of some binary classifiers."""
+def select(
+    targets: Targets,
+    rows: Array | slice,
+    columns: Array | None = None,
+    factors: Array | None = None,
+) -> Targets:
+    """The targets of some rows, reweighted by `factors`, and of some binary classifiers."""
     code, weights, offset = targets.code, targets.weights, targets.offset
     offset = None if offset is None else offset[rows]
     if columns is not None and code is not None:
         code, offset = code[columns], None if offset is None else offset[:, columns]
-    return Targets(
-        targets.loss,
-        targets.columns if code is None else len(code),
-        targets.labels[rows],
-        code,
-        None if weights is None else weights[rows],
-        offset,
-    )
+    if weights is not None:
+        factors = weights[rows] if factors is None else weights[rows] * factors
+    count = targets.columns if code is None else len(code)
+    return Targets(targets.loss, count, targets.labels[rows], code, factors, offset)
 
 
 @dataclass

@@ -151,7 +151,10 @@ def check_names(fitted: Array, given: Array) -> None:
     message = "The feature names should match those that were passed during fit.\n"
     unseen, missing = set(given) - set(fitted), set(fitted) - set(given)
     # scikit-learn's tools look for these words.
-    for title, names in ("unseen at fit time", unseen), ("seen at fit time, yet now missing", missing):
+    for title, names in (
+        ("unseen at fit time", unseen),
+        ("seen at fit time, yet now missing", missing),
+    ):
         if names:
             shown = sorted(names)[:5] + ["..."] * (len(names) > 5)
             message += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)

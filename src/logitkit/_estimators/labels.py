@@ -1,10 +1,13 @@
 """From the user's labels to class numbers."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from logitkit import _core
+from logitkit._estimators.inputs import check_weights
 from logitkit._exceptions import DataConversionWarning, warn
 from logitkit._storage import Array
 
@@ -44,17 +47,11 @@ def encode(labels: Array) -> tuple[Array, Array]:
         raise ValueError("Unknown label type: Complex data not supported in y")
     if kind == "f":
         _check_whole(labels)
-    if kind in "biuf":
-        low, high = int(labels.min()), int(labels.max())
-        if high - low < 2**16 and abs(low) < 2**30:
-            # Counting is many times faster than sorting.
-            shifted = labels.astype(np.intp)
-            shifted -= low
-            present = np.bincount(shifted) > 0
-            classes = (present.nonzero()[0] + low).astype(labels.dtype)
-            if len(classes) == len(present):
-                return classes, shifted.astype(np.int32)
-            return classes, (present.cumsum(dtype=np.int32) - 1)[shifted]
+    if kind in "bi" or (kind in "uf" and abs(labels).max() < np.float64(2**62)):
+        # A table is many times faster than sorting.
+        ranked = _core.rank_values(np.ascontiguousarray(labels, np.int64))
+        if ranked:
+            return np.array(ranked[0], labels.dtype), ranked[1]
     classes, inverse = np.unique(labels, return_inverse=True)
     return classes, inverse.astype(np.int32)
 
@@ -102,3 +99,33 @@ def numbers_among(classes: Array, labels: Array) -> Array:
         raise ValueError(f"y has labels {unknown} that are not among {classes.tolist()}")
     result: Array = np.array([known[label] for label in found.tolist()], np.int32)[numbers]
     return result
+
+
+def row_weights(
+    classes: Array, numbers: Array, sample_weight: Any, class_weight: Any
+) -> Array | None:
+    """Each row's own weight times its class's, or None if there are neither."""
+    weights = None
+    if sample_weight is not None:
+        weights = check_weights(sample_weight, "sample_weight", len(numbers))
+    if class_weight is not None:
+        by_class = _class_weights(classes, np.bincount(numbers, weights), class_weight)[numbers]
+        weights = by_class if weights is None else weights * by_class
+    if weights is not None and not weights.any():
+        raise ValueError("Every row's weight is zero; at least one must be non-zero")
+    return weights
+
+
+def _class_weights(classes: Array, totals: Array, setting: Any) -> Array:
+    if isinstance(setting, str) and setting == "balanced":
+        shares = totals * np.count_nonzero(totals)
+        balanced: Array = totals.sum() / np.where(totals > 0, shares, np.inf)
+        return balanced
+    if not isinstance(setting, Mapping):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict, not {setting!r}')
+    known = classes.tolist()
+    strangers = [label for label in setting if label not in known]
+    # A fold may lack a class; but with a class also left unweighted, a key is likely mistyped.
+    if strangers and any(label not in setting for label in known):
+        raise ValueError(f"class_weight has the keys {strangers}, but the classes are {known}")
+    return check_weights([setting.get(label, 1) for label in known], "class_weight", len(known))

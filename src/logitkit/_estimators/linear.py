@@ -47,7 +47,9 @@ class LinearClassifier(Estimator):
     def _theta(self, center: Array) -> Array:
         """The model for X - center, (features + 1) x columns."""
         coef, intercept = self._coefficients()
-        return np.ascontiguousarray(np.vstack([coef.T, intercept + np.einsum("kj,j->k", coef, center)]))
+        return np.ascontiguousarray(
+            np.vstack([coef.T, intercept + np.einsum("kj,j->k", coef, center)])
+        )
 
     def _coefficients(self) -> tuple[Array, Array]:
         """Users may assign to these attributes, and the kernels trust their shapes."""
@@ -95,7 +97,9 @@ class LinearClassifier(Estimator):
         out = np.empty(rows, np.int64) if output is _LABELS else np.empty((rows, width))
         matrix = as_matrix(data, self._predicts_in_float32 and is_narrow(data))
         with Workers(settings.jobs(self.n_jobs)) as workers:
-            if not _core.predict(matrix, coef, intercept, votes, offset, output, width, out, workers):
+            if not _core.predict(
+                matrix, coef, intercept, votes, offset, output, width, out, workers
+            ):
                 inputs.refuse_non_finite(data, inputs.feature_names(X))
                 raise ValueError("The margins overflow: X or the coefficients are too large")
         return out
@@ -124,7 +128,9 @@ class LinearClassifier(Estimator):
         truth = labels.check_y(y, len(predicted))
         found = labels.encode(truth)[0].tolist()
         if isinstance(found[0], str) != isinstance(self.classes_.tolist()[0], str):
-            raise ValueError(f"y has labels like {found[0]!r}, but the classes are {self.classes_!r}")
+            raise ValueError(
+                f"y has labels like {found[0]!r}, but the classes are {self.classes_!r}"
+            )
         if sample_weight is not None:
             sample_weight = inputs.check_weights(sample_weight, "sample_weight", len(truth))
             if not sample_weight.any():

@@ -1,0 +1,41 @@
+# Counting and ranking small integers, without NumPy's temporary int64 arrays.
+
+def count_values(values, isize limit):
+    """How often each of 0 to `limit` - 1 occurs among contiguous int32 values."""
+    result = np.zeros(limit, np.int64)
+    cdef int64_t* counts = <int64_t*>address(result)
+    cdef const int32_t* given = <const int32_t*>address(values)
+    cdef isize i, n = len(values)
+    with nogil:
+        for i in range(n):
+            counts[given[i]] += 1
+    return result
+
+
+def rank_values(values):
+    """The sorted distinct values of a contiguous int64 array, and each entry's int32 rank.
+
+    None if they span too wide a range for a table.
+    """
+    cdef const int64_t* given = <const int64_t*>address(values)
+    cdef isize i, n = len(values)
+    cdef int64_t low = given[0], high = low
+    for i in range(n):
+        low, high = min(low, given[i]), max(high, given[i])
+    if <uint64_t>high - <uint64_t>low >= 65536:
+        return None
+    table_array, result = np.zeros(high - low + 1, np.int32), empty(n, np.int32)
+    cdef int32_t* table = <int32_t*>address(table_array)
+    cdef int32_t* ranks = <int32_t*>address(result)
+    for i in range(n):
+        ranks[i] = <int32_t>(given[i] - low)
+        table[ranks[i]] = 1
+    distinct = []
+    for i in range(high - low + 1):
+        if table[i]:
+            table[i] = len(distinct)
+            distinct.append(low + i)
+    if len(distinct) <= high - low:
+        for i in range(n):
+            ranks[i] = table[ranks[i]]
+    return distinct, result

@@ -1,0 +1,69 @@
+# The exact Hessian of one binary classifier or a softmax, and solving with it.
+
+def hessian(Matrix x, weights, probabilities, penalty, Workers workers):
+    """The Hessian's upper triangle, and its unpenalised diagonal as features x columns.
+
+    A binary classifier passes its curvature as the `weights`, and no probabilities. A softmax's
+    unknowns are each class's difference from the last one, class by class.
+    """
+    grams = gram(x, weights, workers, probabilities)
+    if probabilities is not None:
+        return laplacian(grams, len(probabilities), penalty)
+    cdef isize j, side = x.n_columns + 1
+    diagonal = empty((side - 1, 1))
+    cdef double* h = <double*>address(grams)
+    cdef double* squares = <double*>address(diagonal)
+    cdef const double* strengths = <double*>address(penalty)
+    for j in range(side):
+        if j < side - 1:
+            squares[j] = h[j * side + j]
+        h[j * side + j] += strengths[j]
+    return grams[0], diagonal
+
+
+cdef laplacian(grams, isize classes, penalty):
+    """Built from the pairs' Gram matrices, so that no entry comes from a cancellation."""
+    cdef isize side = len(penalty), free = classes - 1, ld = free * side, a, b, i, j
+    matrix, diagonal = np.zeros((ld, ld)), np.zeros((side, classes))
+    cdef const double* pair = <double*>address(grams)
+    cdef const double* strengths = <double*>address(penalty)
+    cdef double* h = <double*>address(matrix)
+    cdef double* squares = <double*>address(diagonal)
+    cdef double value
+    with nogil:
+        for a in range(free):
+            for b in range(a + 1, classes):
+                for i in range(side):
+                    squares[i * classes + a] += pair[i * side + i]
+                    squares[i * classes + b] += pair[i * side + i]
+                    for j in range(i, side):
+                        value = pair[i * side + j] + (strengths[i] / classes if i == j else 0)
+                        h[(a * side + i) * ld + a * side + j] += value
+                        if b < free:
+                            h[(b * side + i) * ld + b * side + j] += value
+                            h[(a * side + i) * ld + b * side + j] = -value
+                            h[(a * side + j) * ld + b * side + i] = -value
+                pair += side * side
+    return matrix, diagonal[:side - 1]
+
+
+def solve_hessian(Cholesky factor, gradient, out):
+    """out = H⁻¹ gradient, centred across a softmax's classes. Returns gradient . out."""
+    cdef isize j, c, side = len(out), columns = out.size // side, free = max(1, columns - 1)
+    differences = empty(free * side)
+    cdef double* solved = <double*>address(differences)
+    cdef const double* given = <double*>address(gradient)
+    cdef double* line = <double*>address(out)
+    cdef double total = 0
+    for j in range(side):
+        for c in range(free):
+            solved[c * side + j] = given[j * columns + c]
+    factor.solve(differences)
+    for j in range(side):
+        for c in range(columns):
+            line[c] = solved[c * side + j] if c < free else 0
+            total += line[c] * given[j * columns + c]
+        if columns > 1:
+            centre_line(line, columns)
+        line += columns
+    return total

@@ -1,0 +1,196 @@
+"""Models of the Hessian, from crude and cheap to exact. Each is built at the latest point."""
+
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._design import Design
+from logitkit._solvers import sampling
+from logitkit._solvers.objective import Problem, Rows
+from logitkit._storage import Array
+
+# Bytes that the models of one fit may hold.
+_MEMORY = 2**30
+_TINY = 1e-290
+
+
+class Cost(NamedTuple):
+    """Cycles to build and to apply, and a typical fit's number of steps and builds."""
+
+    build: float
+    apply: float
+    steps: float
+    builds: float
+
+
+class Model:
+    # Which curvature-weighted column sums the constructor takes: squared or not.
+    moments: ClassVar[tuple[bool, ...]] = ()
+    # The Hessian's diagonal where the model was built, features x columns, without the penalty.
+    squares: Array
+
+    def __init__(self, problem: Problem, *moments: Array) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+        """None if the model does not suit the problem or is too large."""
+        raise NotImplementedError
+
+    def solve(self, gradient: Array, out: Array) -> None:
+        """out = H⁻¹ gradient. A softmax's result is centred, off its flat direction."""
+        raise NotImplementedError
+
+
+def _masses(problem: Problem, rows: Rows) -> Array:
+    """The intercepts' curvature."""
+    masses: Array = rows.curvature.sum(axis=1).astype(float) + (problem.penalty[-1] + _TINY)
+    return masses
+
+
+def _centre(values: Array) -> None:
+    if values.shape[1] > 1:
+        values -= values.mean(axis=1, keepdims=True)
+
+
+def _shared_pass(design: Design, columns: int, problems: int) -> float:
+    return design.pass_cycles(columns * problems) / problems
+
+
+class Diagonal(Model):
+    """The diagonal, after centring on the curvature-weighted means."""
+
+    moments = (False, True)
+
+    def __init__(self, problem: Problem, sums: Array, squares: Array) -> None:
+        self.workers, self.squares = problem.design.workers, squares
+        masses = _masses(problem, problem.rows())
+        self.means = sums / masses
+        self.inverses = np.empty((len(sums) + 1, problem.columns))
+        variances = self.inverses[:-1]
+        # The variance of a constant column is rounding error, of either sign.
+        sums *= self.means
+        sums *= 1 - (1e-6 if problem.design.single else 1e-13)
+        np.subtract(squares, sums, out=variances)
+        np.abs(variances, out=variances)
+        # In wide data most directions feel little but the penalty, so lean toward it.
+        variances *= 0.25 if problem.design.n_features > problem.design.n_rows else 1
+        variances += problem.penalty[:-1, None] + _TINY
+        self.inverses[-1] = masses
+        np.reciprocal(self.inverses, out=self.inverses)
+
+    @staticmethod
+    def cost(design: Design, columns: int, problems: int) -> Cost:
+        n, p = design.n_rows, design.n_features
+        # Columns that seldom meet are nearly uncorrelated.
+        steps = 40 if design.matrix.entries < 0.02 * n * p else 120
+        build = 1.5 * _shared_pass(design, columns, problems) + 40 * p * columns
+        return Cost(build, 5 * p * columns, steps, 3)
+
+    def solve(self, gradient: Array, out: Array) -> None:
+        _core.solve_diagonal(gradient, self.means, self.inverses, out, self.workers)
+
+
+class Kronecker(Model):
+    """One feature covariance for all classes, each with its own mass and mean."""
+
+    moments = (False, True)
+
+    def __init__(self, problem: Problem, sums: Array, squares: Array) -> None:
+        rows, penalty = problem.rows(), problem.penalty
+        self.squares, self.masses = squares, _masses(problem, rows)
+        self.means = sums / self.masses
+        diagonal, weights = squares.sum(axis=1), rows.curvature.sum(axis=0)
+        sizes = sampling.row_sizes(rows.design, diagonal + penalty[:-1] * problem.columns)
+        gram = sampling.gram(rows.design, weights, sizes, diagonal, problem.point)
+        side = gram[:-1, -1]
+        covariance = gram[:-1, :-1] - np.outer(side, side / (gram[-1, -1] + penalty[-1] + 1e-30))
+        # Classes of like mass share a factor.
+        shares = rows.curvature.sum(axis=1) / (float(weights.sum()) + 1e-30)
+        levels = np.rint(np.log(np.maximum(shares * problem.columns, 0.01)) / math.log(3))
+        self.groups = []
+        for level in sorted(set(levels.tolist())):
+            members = np.flatnonzero(levels == level)
+            matrix = covariance * float(shares[members].mean())
+            sampling.diagonal_of(matrix)[:] += penalty[:-1]
+            self.groups.append((members, _core.Cholesky(matrix, 0, rows.design.workers)))
+
+    @staticmethod
+    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+        p = design.n_features
+        if columns < 3 or 24 * p * p > _MEMORY:
+            return None
+        build = sampling.gram_cycles(design) + p**3 / 20 + 1.2 * design.pass_cycles(columns)
+        return Cost(build + 600_000, columns * p * (p / 6 + 40), 50, 3)
+
+    def solve(self, gradient: Array, out: Array) -> None:
+        centred = gradient[:-1] - self.means * gradient[-1]
+        for members, factor in self.groups:
+            part = centred[:, members]
+            factor.solve(part)
+            out[:-1, members] = part
+        out[-1] = gradient[-1] / self.masses - np.einsum("jk,jk->k", self.means, out[:-1])
+        _centre(out)
+
+
+class Blocks(Model):
+    """One block for each class, from a sample of the rows that matter to it."""
+
+    moments = (True,)
+
+    def __init__(self, problem: Problem, squares: Array) -> None:
+        design, _, curvature, _ = problem.rows()
+        self.workers, self.squares = design.workers, squares
+        sizes = sampling.row_sizes(design, squares.mean(axis=1) + problem.penalty[:-1])
+
+        def factor(column: int) -> _core.Cholesky:
+            gram = sampling.gram(
+                design, curvature[column], sizes, squares[:, column], problem.point, column
+            )
+            sampling.diagonal_of(gram)[:] += problem.penalty
+            return _core.Cholesky(gram, 0, design.workers)
+
+        self.cycles = problem.columns * design.n_features**2 / 4
+        cycles = problem.columns * sampling.gram_cycles(design)
+        self.factors = design.workers.each(factor, range(problem.columns), cycles)
+
+    @staticmethod
+    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+        p = design.n_features
+        if 4 * columns * problems * p * p > _MEMORY:
+            return None
+        block = sampling.gram_cycles(design) + p**3 / 60 + 25 * design.n_rows + 400_000
+        build = columns * block + _shared_pass(design, columns, problems) + design.pass_cycles(1)
+        return Cost(build, columns * (0.7 * p * p + 10_000), 18 if columns == 1 else 30, 2)
+
+    def solve(self, gradient: Array, out: Array) -> None:
+        out[:] = gradient
+        columns = range(len(self.factors))
+        self.workers.map(lambda k: self.factors[k].solve(out[:, k]), columns, self.cycles)
+        _centre(out)
+
+
+class Exact(Model):
+    """The whole Hessian, in float64: Newton's method."""
+
+    def __init__(self, problem: Problem) -> None:
+        design, weights, curvature, probabilities = problem.rows()
+        weights = curvature[0] if probabilities is None else weights
+        matrix, self.squares = design.hessian(weights, probabilities, problem.penalty)
+        self.factor = _core.Cholesky(matrix, 1e-13, design.workers)
+
+    @staticmethod
+    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+        size = max(1, columns - 1) * (design.n_features + 1)
+        if 8 * size * size * (problems + (columns > 1)) > _MEMORY:
+            return None
+        gram = design.n_rows * design.gram_cycles(max(1, columns * (columns - 1) // 2))
+        return Cost(gram + size**3 / 30 + 4 * size**2 + 30_000, 1.3 * size**2, 10, 4)
+
+    def solve(self, gradient: Array, out: Array) -> None:
+        _core.solve_hessian(self.factor, gradient, out)
+
+
+LADDER: tuple[type[Model], ...] = (Diagonal, Kronecker, Blocks, Exact)

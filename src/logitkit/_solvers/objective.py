@@ -1,0 +1,176 @@
+"""The ridge objective, split into independent problems that share their passes over X.
+
+A softmax is one problem; each binary classifier is one. A solver is a generator that yields what
+it needs from the data, and `Objective.drive` serves all that wait with a single pass.
+"""
+
+import enum
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from logitkit._core import Targets
+from logitkit._design import Design
+from logitkit._loss import Loss, Part
+from logitkit._storage import Array
+
+Result = TypeVar("Result")
+
+
+class Need(enum.IntEnum):
+    """In the order served: moments read the curvature that the next gradient overwrites."""
+
+    SUMS = enum.auto()
+    SQUARES = enum.auto()
+    DOUBLE = enum.auto()  # a gradient, and float64 from now on
+    GRADIENT = enum.auto()
+
+
+Asks: TypeAlias = Generator[Need, Any, Result]
+
+
+class Rows(NamedTuple):
+    """A problem's rows and weights, with the curvature (columns x rows) at its latest point."""
+
+    design: Design
+    weights: Array
+    curvature: Array
+    probabilities: Array | None
+
+
+class Problem:
+    """`penalty` has an entry for each feature and then the intercept, which it can only pin."""
+
+    def __init__(self, objective: "Objective", column: int, columns: int) -> None:
+        self.objective, self.column, self.columns = objective, column, columns
+        self.design, self.penalty = objective.design, objective.penalty
+        self.point = self.gradient = self.penalty
+        loss = objective.loss
+        self.parts = [part for part in loss.parts if not loss.grouped or column in part.columns]
+        self.weights = objective.weights
+        if loss.grouped:
+            rows = np.concatenate([part.rows for part in self.parts])
+            self.design, self.weights = self.design.take(rows), self.weights[rows]
+
+    def evaluate(self, point: Array, gradient: Array, *, double: bool = False) -> Asks[float]:
+        """The loss at a point, without the penalty."""
+        self.point, self.gradient = point, gradient
+        loss: float = yield Need.DOUBLE if double else Need.GRADIENT
+        return loss
+
+    def rows(self) -> Rows:
+        if len(self.objective.problems) == 1:
+            part = self.parts[0]
+            assert part.curvature is not None
+            return Rows(self.design, self.weights, part.curvature, part.probabilities)
+        pieces = [self._own(part) for part in self.parts]
+        curvature = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return Rows(self.design, self.weights, curvature[None], None)
+
+    def _own(self, part: Part) -> Array:
+        assert part.curvature is not None
+        curvature: Array = part.curvature[part.columns.searchsorted(self.column)]
+        return curvature
+
+    def moments(self, *, squared: bool) -> Asks[Array]:
+        """The curvature-weighted sums of each feature, or of its square; features x columns."""
+        if self.objective.loss.grouped or len(self.objective.problems) == 1:
+            return self.design.column_sums(self.rows().curvature, squared=squared)
+        sums: Array = yield Need.SQUARES if squared else Need.SUMS
+        return sums
+
+
+class Objective:
+    """The weighted loss plus `sum(penalty * theta²) / 2`."""
+
+    def __init__(
+        self, design: Design, targets: Targets, penalty: Array, probabilities: bool
+    ) -> None:
+        self.design, self.targets, self.penalty = design, targets, penalty
+        self.weights = (
+            np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
+        )
+        self.least_penalty = float(penalty[:-1].min())
+        self.least_weight = 1.0 if targets.weights is None else float(targets.weights.min())
+        # A loss under this has every row right, which without a penalty proves separation.
+        free = not penalty[:-1].any() and targets.offset is None
+        self.perfect_loss = 1e-3 * self.least_weight if free else 0
+        self.loss = Loss(design, targets)
+        self._keeps_probabilities = probabilities and targets.code is None
+        self._make_room()
+        if targets.code is None:
+            self.problems = [Problem(self, 0, targets.columns)]
+        else:
+            self.problems = [Problem(self, column, 1) for column in range(targets.columns)]
+
+    def _make_room(self) -> None:
+        dtype = np.float32 if self.design.single else np.float64
+        for part in self.loss.parts:
+            shape = len(part.columns), part.design.n_rows
+            part.curvature = np.empty(shape, dtype)
+            part.probabilities = np.empty(shape, dtype) if self._keeps_probabilities else None
+
+    def drive(
+        self, solvers: list[Asks[Result]], cycles: float, after_pass: Callable[[], object]
+    ) -> list[Result]:
+        """Run one solver for each problem. `cycles` is what one does between passes."""
+        results: dict[int, Result] = {}
+        waiting: dict[int, Need] = {}
+
+        def resume(reply: tuple[int, Any]) -> None:
+            index, answer = reply
+            try:
+                waiting[index] = solvers[index].send(answer)
+            except StopIteration as end:
+                results[index] = end.value
+                waiting.pop(index, None)
+
+        replies: list[tuple[int, Any]] = [(index, None) for index in range(len(solvers))]
+        while True:
+            # Small steps would only contend for the interpreter.
+            if len(replies) > 1 and cycles > 500_000:
+                self.design.workers.each(resume, replies, cycles * len(replies))
+            else:
+                for reply in replies:
+                    resume(reply)
+            if not waiting:
+                return [results[index] for index in range(len(solvers))]
+            need = min(waiting.values())
+            if need < Need.DOUBLE:
+                indices = sorted(index for index in waiting if waiting[index] is need)
+                answers: list[Any] = self._moments(indices, squared=need is Need.SQUARES)
+            else:
+                if need is Need.DOUBLE and self.design.single:
+                    self._use_double()
+                indices = sorted(waiting)
+                answers = self._evaluate([self.problems[index] for index in indices])
+                after_pass()
+            replies = list(zip(indices, answers, strict=True))
+
+    def _moments(self, columns: list[int], *, squared: bool) -> list[Array]:
+        part = self.loss.parts[0]
+        assert part.curvature is not None
+        curvature = part.curvature[: len(part.columns)]
+        if len(columns) < len(curvature):
+            curvature = curvature[part.columns.searchsorted(columns)]
+        sums = self.design.column_sums(curvature, squared=squared)
+        return list(np.ascontiguousarray(sums.T)[:, :, None])
+
+    def _evaluate(self, problems: list[Problem]) -> list[float]:
+        if len(self.problems) == 1:
+            return self.loss.evaluate(problems[0].point, problems[0].gradient)
+        if len(problems) < len(self.loss.active):
+            self.loss.restrict(np.array([problem.column for problem in problems]))
+        points = np.array([problem.point[:, 0] for problem in problems])
+        gradients = np.empty_like(points)
+        losses = self.loss.evaluate(points.T, gradients.T)
+        for problem, gradient in zip(problems, gradients, strict=True):
+            problem.gradient[:, 0] = gradient
+        return losses
+
+    def _use_double(self) -> None:
+        designs = {self.design, *(item.design for item in (*self.loss.parts, *self.problems))}
+        for design in designs:
+            design.use_double()
+        self._make_room()

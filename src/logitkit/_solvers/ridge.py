@@ -1,0 +1,215 @@
+"""A whole L2 fit: the reduction, the layout, the start, and the smooth solver."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._design import Design
+from logitkit._loss import select
+from logitkit._solvers import reduction, sampling
+from logitkit._solvers.curvature import Exact, Model
+from logitkit._solvers.objective import Asks, Objective
+from logitkit._solvers.plan import Plan
+from logitkit._solvers.smooth import End, Goal, Minimiser
+from logitkit._storage import Array
+
+# The penalty on an intercept that must stay zero.
+PINNED = 1e30
+
+
+@dataclass(slots=True)
+class Fit:
+    """`gap` is relative to the objective's `value`. `steps` has an entry for each problem."""
+
+    theta: Array
+    value: float
+    gap: float
+    steps: list[int]
+    end: End
+
+
+@dataclass(slots=True)
+class Ridge:
+    """Minimises the loss plus `sum(penalty * theta²) / 2`, where the last row is the intercept."""
+
+    design: Design
+    targets: _core.Targets
+    penalty: Array
+    tol: float
+    max_steps: int
+    progress: Callable[[float], object] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The columns of each problem, and the number of problems."""
+        columns = self.targets.columns
+        return (columns, 1) if self.targets.code is None else (1, columns)
+
+    def fit(self, start: Array | None) -> Fit:
+        design, columns = self.design, self.targets.columns
+        if design.n_features <= design.n_rows:
+            return self._direct(start)
+        pass_cycles = design.pass_cycles(columns) + 50 * design.n_features * columns
+        steps_worth = reduction.row_space_cycles(design) / pass_cycles
+        # Wide data is solved in its row space at once if that is cheap, or else once it is slow.
+        if steps_worth > 100:
+            first = replace(self, max_steps=int(min(steps_worth, self.max_steps)))
+            merged = reduction.merge_singletons(design, self.penalty, columns)
+            fit = first._reduced(merged, start) if merged else first._direct(start)
+            if fit.end in (End.OPTIMUM, End.SEPARATED) or steps_worth >= self.max_steps:
+                return fit
+            start = fit.theta
+        rows = reduction.row_space(design, self.penalty)
+        if not rows:
+            return self._direct(start)
+        fit = self._reduced(rows, start)
+        # Rounding in the reduction would show as a different objective.
+        value = self._value(fit.theta)
+        if (
+            fit.end is End.OPTIMUM
+            and not abs(value - fit.value) < max(self.tol / 10, 1e-10) * value
+        ):
+            return self._direct(fit.theta if math.isfinite(value) else None)
+        return fit
+
+    def _reduced(self, smaller: reduction.Reduction, start: Array | None) -> Fit:
+        problem = replace(self, design=smaller.design, penalty=smaller.penalty)
+        fit = problem._direct(None if start is None else smaller.shrink(start))
+        return replace(fit, theta=smaller.expand(fit.theta))
+
+    def _direct(self, start: Array | None) -> Fit:
+        design, (columns, problems) = self.design, self.shape
+        theta = self._base_rates()
+        size = theta.size
+        if start is not None and self._value(start) < self._value(theta):
+            theta = np.ascontiguousarray(start)
+        else:
+            start = None
+        tiny = problems == 1 and size * size * (design.n_rows + size) < 5e6 and not design.single
+        if tiny and self.max_steps >= 100 and self.tol <= 1e-7 and not self.progress:
+            trial = theta.copy()
+            steps, value, gap = _core.newton(
+                design.matrix, self.targets, self.penalty, trial, 20, design.workers
+            )
+            if gap is not None:
+                return Fit(trial, value, gap / value, [steps], End.OPTIMUM)
+        code = self.targets.code
+        width = columns if code is None else int(np.count_nonzero(code)) // code.shape[1]
+        grams = 4 * problems * (1 + columns * (columns - 1) // 8) if size < 1000 * problems else 0
+        design.repack(width, 20, grams)
+        plan, models = Plan(design, columns, problems), None
+        if start is None and plan.step * problems > 5e6:
+            theta, models = self._rough_start(plan, theta)
+        return self._minimise(plan, theta, models, self._goal(plan))[0]
+
+    def _value(self, theta: Array) -> float:
+        loss = sum(self.design.gradient(self.targets, theta, np.empty_like(theta)))
+        return float(loss + np.einsum("j,jk,jk->", self.penalty[:-1], theta[:-1], theta[:-1]) / 2)
+
+    def _class_totals(self) -> Array:
+        targets, classes = self.targets, self.targets.classes
+        if targets.weights is None:
+            return _core.count_values(targets.labels, classes)
+        return np.bincount(targets.labels, targets.weights, classes)
+
+    def _base_rates(self) -> Array:
+        """The best model without features, apart from the spread of any offset."""
+        targets, code = self.targets, self.targets.code
+        theta = np.zeros((len(self.penalty), targets.columns))
+        if self.penalty[-1]:
+            return theta
+        totals = self._class_totals()
+        if code is None:
+            theta[-1] = np.log(totals)
+        elif len(totals) == 2:
+            theta[-1, 0] = math.log(totals[1] / totals[0])
+        else:
+            theta[-1] = np.log(
+                ((code > 0) * totals).sum(axis=1) / ((code < 0) * totals).sum(axis=1)
+            )
+        if targets.offset is not None:
+            theta[-1] -= np.average(targets.offset, axis=0, weights=targets.weights)
+        if code is None:
+            theta[-1] -= theta[-1].sum() / targets.columns
+        return theta
+
+    def _goal(self, plan: Plan) -> Goal:
+        if plan.newton_step < 2e6 and self.tol <= 1e-7:
+            return Goal(1e-12, math.inf, self.max_steps, polish=True)
+        # The gap is an estimate, so leave a margin.
+        relative = max(self.tol / 4, 1e-14)
+        totals = self._class_totals()
+        if len(totals) == 2 and totals.min() < 0.005 * totals.sum():
+            # Rare events make the objective flat, and the coefficients slow to settle.
+            relative = max(relative / 1000, 1e-14)
+        # A gap of g in log-likelihood leaves each coefficient within sqrt(2g) standard errors.
+        absolute = 5e-4 * max(self.tol / 1e-7, 1e-4) * self._mean_weight()
+        return Goal(relative, absolute, self.max_steps)
+
+    def _rough_start(self, plan: Plan, theta: Array) -> tuple[Array, list[Model | None] | None]:
+        """A fit to a sample of the rows, which costs a pass or two and saves several."""
+        design, n = self.design, self.design.n_rows
+        enough = 50 * design.n_features * self.shape[0]
+        plentiful, exact = n > 10 * enough, plan.first() is Exact
+        step = min(n // enough, 12 if exact else 30) if plentiful else 10
+        if n < 20 * design.n_features:
+            return theta, None
+        rows, weights = sampling.spread_rows(design, step, all_rare=exact and design.matrix.sparse)
+        targets = select(self.targets, rows, factors=weights)
+        if _core.count_values(targets.labels, self.targets.classes).min() < 10:
+            return theta, None
+        # With few rows for each unknown, a stronger penalty keeps the sample from overfitting.
+        penalty = self.penalty if plentiful else 3 * self.penalty
+        sample = replace(
+            self, design=design.take(rows), targets=targets, penalty=penalty, progress=None
+        )
+        goal = Goal(0.002, self._mean_weight() if exact else math.inf, 12, rough=True)
+        fit, solvers = sample._minimise(
+            Plan(sample.design, *self.shape), theta, None, goal, plentiful
+        )
+        if not self.penalty[:-1].all() and fit.end is not End.OPTIMUM:
+            return theta, None
+        return fit.theta, [solver.model for solver in solvers] if plentiful else None
+
+    def _mean_weight(self) -> float:
+        return 1 if self.targets.weights is None else float(self.targets.weights.mean())
+
+    def _minimise(
+        self,
+        plan: Plan,
+        start: Array,
+        models: list[Model | None] | None,
+        goal: Goal,
+        ends_with_model: bool = False,
+    ) -> tuple[Fit, list[Minimiser]]:
+        objective = Objective(self.design, self.targets, self.penalty, Exact in plan.costs)
+        problems = objective.problems
+        if objective.loss.grouped:
+            plan = Plan(problems[0].design, 1, len(problems), shared=False)
+        starts = [start] if len(problems) == 1 else list(start.T.copy()[:, :, None])
+        solvers = [
+            Minimiser(problem, plan, theta, models[problem.column] if models else None)
+            for problem, theta in zip(problems, starts, strict=True)
+        ]
+
+        def run(solver: Minimiser) -> Asks[End]:
+            end = yield from solver.run(goal)
+            if ends_with_model and sum(solver.gains) > 0.01 * solver.value:
+                yield from solver.build(solver.kind)
+            return end
+
+        def gap() -> float:
+            return sum(solver.gap for solver in solvers) / sum(solver.value for solver in solvers)
+
+        cost = plan.costs[solvers[0].kind]
+        ends = objective.drive(
+            [run(solver) for solver in solvers],
+            cost.apply + cost.build / 10 + 50 * start.size / len(solvers),
+            lambda: self.progress and self.progress(gap()),
+        )
+        theta = np.hstack([s.theta for s in solvers]) if len(solvers) > 1 else solvers[0].theta
+        value, steps = sum(s.value for s in solvers), [s.steps for s in solvers]
+        return Fit(theta, value, gap(), steps, max(ends)), solvers

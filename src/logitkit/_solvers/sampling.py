@@ -1,0 +1,105 @@
+"""Approximate Gram matrices from a few rows. The draws are fixed, so a fit repeats to the bit."""
+
+import numpy as np
+
+from logitkit._design import Design
+from logitkit._storage import Array
+
+_TINY = 1e-290
+
+
+def diagonal_of(matrix: Array) -> Array:
+    """A writable view."""
+    return matrix.reshape(-1)[:: len(matrix) + 1]
+
+
+def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Array]:
+    """One row of every `step`, with its weight; and, if asked, all that hold a rare column."""
+    n = design.n_rows
+    runs = np.arange(n // step)
+    rows = runs * step + (runs * 2654435761 >> 12) % step
+    if not all_rare:
+        return rows, np.full(len(rows), n / len(rows))
+    totals = design.column_sums(np.broadcast_to(1.0, (1, n)), squared=True)
+    shares = design.row_sums(1 / (totals + 1e-30), squared=True)[:, 0]
+    rare = shares > max(1 / (200 * step), 20 * design.n_features / n)
+    certain = np.flatnonzero(rare)
+    rows = rows[~rare[rows]]
+    weights = np.repeat([(n - len(certain)) / max(len(rows), 1), 1], [len(rows), len(certain)])
+    return np.concatenate([rows, certain]), weights
+
+
+def _size(design: Design) -> int:
+    """Four rows a feature, or up to forty where they are cheap."""
+    p = design.n_features
+    affordable = 1e8 / design.gram_cycles(1, single=True)
+    return min(design.n_rows, int(max(4 * p, min(40 * p, affordable), 1000)))
+
+
+def gram_cycles(design: Design) -> float:
+    return _size(design) * design.gram_cycles(1, single=True)
+
+
+def row_sizes(design: Design, diagonal: Array) -> Array:
+    """A cheap stand-in for leverage: it is large for a row with a rare or outlying value."""
+    sizes = design.row_sums(1 / (diagonal[:, None] + 1e-30), squared=True)[:, 0]
+    sizes = np.nan_to_num(sizes, copy=False, nan=1e30, posinf=1e30)
+    sizes += 0.1 * sizes.mean() + _TINY
+    return sizes
+
+
+def gram(
+    design: Design, weights: Array, sizes: Array, diagonal: Array, theta: Array, draw: int = 0
+) -> Array:
+    """The upper triangle of the weighted Gram matrix, whose exact `diagonal` is known.
+
+    Rows are drawn in proportion to weight times size. The result is safely positive definite.
+    """
+    count, mass = _size(design), weights.sum()
+    sampled = count < design.n_rows
+    if sampled:
+        picks, factors = _draw(weights * sizes, count, (0.5 + 0.618 * draw) % 1)
+        if len(picks):
+            design, weights = design.take(picks), weights[picks] * factors
+    matrix = design.gram(weights, single=True)
+    if not 0 < matrix.diagonal().max() < 1e30:
+        matrix = design.gram(weights)
+    if sampled:
+        _drop_noise(matrix, count, theta[:-1, draw])
+    found = diagonal_of(matrix)
+    # A sample can miss a rare column, and would then invite a huge step along it.
+    np.maximum(found, 0.8 * np.append(diagonal, mass), out=found)
+    found *= 1 + 2e-5
+    return matrix
+
+
+def _draw(importance: Array, count: int, start: float) -> tuple[Array, Array]:
+    """About `count` rows, by systematic sampling, and the inverse of each one's chance."""
+    chances = importance * (count / (importance.sum() + _TINY))
+    for _ in range(3):
+        np.minimum(chances, 1, out=chances)
+        chances *= min(count / (chances.sum() + _TINY), 4)
+    np.minimum(chances, 1, out=chances)
+    picks = np.flatnonzero(np.diff((chances.cumsum() + start).astype(np.int64), prepend=0))
+    return picks, 1 / chances[picks]
+
+
+def _drop_noise(matrix: Array, count: int, coefficients: Array) -> None:
+    """Shrink the correlations if most of them is sampling noise, of variance 1 / count."""
+    for step in (len(matrix) // 32 + 1, 1):
+        block, side = matrix[:-1:step, :-1:step], matrix[:-1:step, -1]
+        of_means = np.outer(side, side / matrix[-1, -1])
+        covariance = np.triu(block - of_means)
+        inverse = 1 / np.sqrt(covariance.diagonal())
+        np.fill_diagonal(covariance, 0)
+        pairs = len(block) * (len(block) - 1) / 2
+        noise = pairs / count / np.square(covariance * inverse * inverse[:, None]).sum()
+        if not noise > 0.5:
+            return
+    # The curvature along the coefficients is lower than across them, and that is no noise.
+    along = coefficients / inverse**2
+    share = 2 * np.einsum("i,ij,j->", coefficients, covariance, coefficients)
+    covariance -= np.triu(np.outer(along, along), 1) * (
+        share / ((along * coefficients).sum() ** 2 + _TINY)
+    )
+    matrix[:-1, :-1] -= min(noise, 1) * covariance
