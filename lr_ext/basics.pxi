@@ -1,5 +1,5 @@
 # The choice of instruction set, and raw views of arrays.
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt
@@ -91,5 +91,12 @@ cdef View view_of(array) except *:
     return view
 
 
-cdef inline char* address(array) except? NULL:
-    return view_of(array).data
+cdef char* address(array) except? NULL:
+    """Of a C-contiguous array; any other raises an error. None is at NULL."""
+    cdef Py_buffer buffer
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &buffer, PyBUF_C_CONTIGUOUS)
+    cdef char* data = <char*>buffer.buf
+    PyBuffer_Release(&buffer)
+    return data

@@ -13,7 +13,9 @@ cdef class History(Sweep):
     cdef object pairs_array
     cdef char* pairs  # s and u take turns
     cdef isize size, capacity, count, newest
-    cdef double step, scaling, model_decrement
+    cdef double step, scaling
+    # gradient . P⁻¹ gradient
+    cdef readonly double model_decrement
     cdef const double* gradient
     cdef const double* solved
     cdef const double* solved_before

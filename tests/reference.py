@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, logsumexp, softmax
 
 
 def dense(X):
@@ -15,7 +15,10 @@ def losses_and_residuals(Z, y, code, squared=False):
     """Rows x columns each. `code` is classes x columns, or None for softmax."""
     if code is None:
         own = np.eye(Z.shape[1])[y]
-        return -own * log_softmax(Z, axis=1), softmax(Z, axis=1) - own
+        # The other classes are summed apart, to keep the digits of a tiny loss.
+        others = logsumexp(np.where(own, -np.inf, Z), axis=1) - Z[own > 0]
+        wrong = softmax(Z, axis=1) * (1 - own)
+        return own * np.logaddexp(0, others)[:, None], wrong - own * wrong.sum(1, keepdims=True)
     signs = np.asarray(code, dtype=float)[y]
     wrong = expit(-signs * Z) * abs(signs)
     if squared:

@@ -61,11 +61,13 @@ class Design:
     def _quartiles(self, X: Array) -> Array:
         sample = X[self._sample(min(63, max(5, 40_000 // self.n_features)))]
         sample.sort(axis=0)
-        return sample[[len(sample) // 4, len(sample) // 2, 3 * len(sample) // 4]].astype(float)
+        return sample[[len(sample) // 4, len(sample) // 2, 3 * len(sample) // 4]].astype(
+            float, order="C"
+        )
 
     def _choose_center(self, X: Array) -> None:
         if X.size < _SMALL and self.rows is None:
-            sample = X[:: len(X) // 7 + 1].astype(float)
+            sample = X[:: len(X) // 7 + 1].astype(float, order="C")
             sample.sort(axis=0)
             self.center, self.shifted = sample[len(sample) // 2], True
             return
@@ -154,6 +156,27 @@ class Design:
         vars(subset).pop("largest", None)
         subset.rows = rows if self.rows is None else self.rows[rows]
         return subset
+
+    def dense_rows(self, rows: Array) -> Array:
+        """A few centred rows, in float64."""
+        X, rows = self.source, rows if self.rows is None else self.rows[rows]
+        if isinstance(X, Csr):
+            return np.asarray(X.to_scipy()[rows].toarray(), float)
+        return np.asarray(X[rows] - self.center)
+
+    @functools.cached_property
+    def redundancy(self) -> float:
+        """Roughly, the sum of a column's squared correlations with all: 1 for independent ones."""
+        X, p = self.source, self.n_features
+        rows, columns = self._sample(200), slice(None, None, p // 40 + 1)
+        block = X.to_scipy()[rows][:, columns].toarray() if isinstance(X, Csr) else X[rows, columns]
+        block = block - block.mean(axis=0, dtype=float)
+        block = block[:, block.any(axis=0)]
+        block /= np.sqrt(np.square(block).sum(axis=0))
+        count = block.shape[1]
+        others = np.square(np.einsum("ij,ik->jk", block, block)).sum() - count
+        excess = others / max(count * (count - 1), 1) - 1 / len(rows)
+        return 1 + p * float(excess) if excess > 0 else 1
 
     def use_double(self) -> None:
         """Multiply in float64 from now on."""

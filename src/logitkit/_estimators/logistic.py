@@ -9,12 +9,13 @@ from logitkit._core import Targets
 from logitkit._design import Design
 from logitkit._estimators import inputs, labels, settings
 from logitkit._estimators.linear import LinearClassifier
-from logitkit._estimators.schemes import Scheme, make_scheme
+from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from logitkit._runtime import Workers
+from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import dependent_columns
 from logitkit._solvers.ridge import PINNED, Fit, Ridge
-from logitkit._solvers.smooth import End, NotFinite
+from logitkit._solvers.smooth import End
 from logitkit._storage import Array, Data, is_narrow
 
 _SOLVERS = (None, "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")

@@ -85,7 +85,7 @@ class Diagonal(Model):
     def cost(design: Design, columns: int, problems: int) -> Cost:
         n, p = design.n_rows, design.n_features
         # Columns that seldom meet are nearly uncorrelated.
-        steps = 40 if design.matrix.entries < 0.02 * n * p else 120
+        steps = 40 if design.matrix.entries < 0.02 * n * p else 25 * design.redundancy**0.75
         build = 1.5 * _shared_pass(design, columns, problems) + 40 * p * columns
         return Cost(build, 5 * p * columns, steps, 3)
 
@@ -104,18 +104,27 @@ class Kronecker(Model):
         self.means = sums / self.masses
         diagonal, weights = squares.sum(axis=1), rows.curvature.sum(axis=0)
         sizes = sampling.row_sizes(rows.design, diagonal + penalty[:-1] * problem.columns)
-        gram = sampling.gram(rows.design, weights, sizes, diagonal, problem.point)
-        side = gram[:-1, -1]
-        covariance = gram[:-1, :-1] - np.outer(side, side / (gram[-1, -1] + penalty[-1] + 1e-30))
         # Classes of like mass share a factor.
         shares = rows.curvature.sum(axis=1) / (float(weights.sum()) + 1e-30)
         levels = np.rint(np.log(np.maximum(shares * problem.columns, 0.01)) / math.log(3))
-        self.groups = []
-        for level in sorted(set(levels.tolist())):
-            members = np.flatnonzero(levels == level)
-            matrix = covariance * float(shares[members].mean())
-            sampling.diagonal_of(matrix)[:] += penalty[:-1]
-            self.groups.append((members, _core.Cholesky(matrix, 0, rows.design.workers)))
+        self.members = [np.flatnonzero(levels == level) for level in np.unique(levels)]
+
+        def factors(single: bool) -> list[_core.Cholesky]:
+            start = problem.point[:-1, 0]
+            gram = sampling.gram(rows.design, weights, sizes, diagonal, start, single=single)
+            side = gram[:-1, -1]
+            of_means = np.outer(side, side / float(gram[-1, -1] + penalty[-1] + 1e-30))
+            found = []
+            for members in self.members:
+                matrix = (gram[:-1, :-1] - of_means) * float(shares[members].mean())
+                sampling.diagonal_of(matrix)[:] += penalty[:-1]
+                factor = sampling.factor_well(matrix, rows.design.workers)
+                if factor is None:
+                    return factors(single=False)
+                found.append(factor)
+            return found
+
+        self.factors = factors(single=True)
 
     @staticmethod
     def cost(design: Design, columns: int, problems: int) -> Cost | None:
@@ -127,7 +136,7 @@ class Kronecker(Model):
 
     def solve(self, gradient: Array, out: Array) -> None:
         centred = gradient[:-1] - self.means * gradient[-1]
-        for members, factor in self.groups:
+        for members, factor in zip(self.members, self.factors, strict=True):
             part = centred[:, members]
             factor.solve(part)
             out[:-1, members] = part
@@ -145,12 +154,11 @@ class Blocks(Model):
         self.workers, self.squares = design.workers, squares
         sizes = sampling.row_sizes(design, squares.mean(axis=1) + problem.penalty[:-1])
 
-        def factor(column: int) -> _core.Cholesky:
-            gram = sampling.gram(
-                design, curvature[column], sizes, squares[:, column], problem.point, column
-            )
+        def factor(column: int, single: bool = True) -> _core.Cholesky:
+            own = curvature[column], sizes, squares[:, column], problem.point[:-1, column]
+            gram = sampling.gram(design, *own, single=single, draw=column)
             sampling.diagonal_of(gram)[:] += problem.penalty
-            return _core.Cholesky(gram, 0, design.workers)
+            return sampling.factor_well(gram, design.workers) or factor(column, single=False)
 
         self.cycles = problem.columns * design.n_features**2 / 4
         cycles = problem.columns * sampling.gram_cycles(design)

@@ -68,6 +68,16 @@ class Problem:
         curvature = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         return Rows(self.design, self.weights, curvature[None], None)
 
+    def take_curvature(self, rows: Array) -> Array:
+        """Some rows' curvature, columns x rows, which is zero from now until the next pass."""
+        taken = self.rows().curvature[:, rows].astype(float)
+        for part in self.parts:
+            assert part.curvature is not None
+            stored = part.curvature if self.columns > 1 else self._own(part)[None]
+            stored[:, rows[(rows >= 0) & (rows < part.design.n_rows)]] = 0
+            rows = rows - part.design.n_rows
+        return taken
+
     def _own(self, part: Part) -> Array:
         assert part.curvature is not None
         curvature: Array = part.curvature[part.columns.searchsorted(self.column)]

@@ -191,18 +191,23 @@ class Ridge:
             plan = Plan(problems[0].design, 1, len(problems), shared=False)
         starts = [start] if len(problems) == 1 else list(start.T.copy()[:, :, None])
         solvers = [
-            Minimiser(problem, plan, theta, models[problem.column] if models else None)
+            Minimiser(problem, plan, goal, theta, models[problem.column] if models else None)
             for problem, theta in zip(problems, starts, strict=True)
         ]
 
         def run(solver: Minimiser) -> Asks[End]:
-            end = yield from solver.run(goal)
-            if ends_with_model and sum(solver.gains) > 0.01 * solver.value:
+            end = yield from solver.run()
+            if (
+                ends_with_model
+                and sum(solver.at.gains[solver.steps - solver.on_model :]) > 0.01 * solver.at.value
+            ):
                 yield from solver.build(solver.kind)
             return end
 
         def gap() -> float:
-            return sum(solver.gap for solver in solvers) / sum(solver.value for solver in solvers)
+            return sum(solver.gap for solver in solvers) / sum(
+                solver.at.value for solver in solvers
+            )
 
         cost = plan.costs[solvers[0].kind]
         ends = objective.drive(
@@ -210,6 +215,8 @@ class Ridge:
             cost.apply + cost.build / 10 + 50 * start.size / len(solvers),
             lambda: self.progress and self.progress(gap()),
         )
-        theta = np.hstack([s.theta for s in solvers]) if len(solvers) > 1 else solvers[0].theta
-        value, steps = sum(s.value for s in solvers), [s.steps for s in solvers]
+        theta = (
+            np.hstack([s.at.theta for s in solvers]) if len(solvers) > 1 else solvers[0].at.theta
+        )
+        value, steps = sum(s.at.value for s in solvers), [s.steps for s in solvers]
         return Fit(theta, value, gap(), steps, max(ends)), solvers

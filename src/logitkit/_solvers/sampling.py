@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from logitkit import _core
 from logitkit._design import Design
+from logitkit._runtime import Workers
 from logitkit._storage import Array
 
 _TINY = 1e-290
@@ -49,7 +51,14 @@ def row_sizes(design: Design, diagonal: Array) -> Array:
 
 
 def gram(
-    design: Design, weights: Array, sizes: Array, diagonal: Array, theta: Array, draw: int = 0
+    design: Design,
+    weights: Array,
+    sizes: Array,
+    diagonal: Array,
+    coefficients: Array,
+    *,
+    single: bool,
+    draw: int = 0,
 ) -> Array:
     """The upper triangle of the weighted Gram matrix, whose exact `diagonal` is known.
 
@@ -61,16 +70,25 @@ def gram(
         picks, factors = _draw(weights * sizes, count, (0.5 + 0.618 * draw) % 1)
         if len(picks):
             design, weights = design.take(picks), weights[picks] * factors
-    matrix = design.gram(weights, single=True)
-    if not 0 < matrix.diagonal().max() < 1e30:
-        matrix = design.gram(weights)
+    matrix = design.gram(weights, single=single)
     if sampled:
-        _drop_noise(matrix, count, theta[:-1, draw])
+        _drop_noise(matrix, count, coefficients)
     found = diagonal_of(matrix)
     # A sample can miss a rare column, and would then invite a huge step along it.
-    np.maximum(found, 0.8 * np.append(diagonal, mass), out=found)
-    found *= 1 + 2e-5
+    wanted = np.append(diagonal, mass)
+    np.copyto(found, wanted, where=found < wanted / 3, casting="same_kind")
+    found *= 1 + (2e-5 if single else 1e-12)
     return matrix
+
+
+def factor_well(matrix: Array, workers: Workers) -> _core.Cholesky | None:
+    """None where float32 is too coarse or too narrow for the matrix."""
+    diagonal = matrix.diagonal().astype(float)
+    factor = _core.Cholesky(matrix, 0, workers)
+    resolved = (diagonal * factor.inverse_pivots**2 < 1e4) & (
+        (factor.inverse_pivots > 0) | (diagonal == 0)
+    )
+    return factor if matrix.dtype == np.float64 or resolved.all() else None
 
 
 def _draw(importance: Array, count: int, start: float) -> tuple[Array, Array]:
