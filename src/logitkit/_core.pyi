@@ -1,0 +1,158 @@
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+READABLE_DTYPES: frozenset[np.dtype[Any]]
+
+def instruction_sets() -> tuple[list[str], list[str], str]: ...
+def use_instruction_set(name: str) -> None: ...
+
+class Workers:
+    def count_threads(self) -> int: ...
+    def limit_blas(self) -> None: ...
+    def close(self) -> None: ...
+    def map(
+        self, function: Callable[[_Item], _Result], items: Sequence[_Item], cycles: float
+    ) -> list[_Result]: ...
+
+class Matrix:
+    n_rows: int
+    n_columns: int
+    entries: int
+    sparse: bool
+    largest: float
+    @staticmethod
+    def dense(
+        values: _Array, single: bool, center: _Array | None = None, scale: _Array | None = None
+    ) -> Matrix: ...
+    @staticmethod
+    def compressed(
+        values: _Array,
+        indices: _Array,
+        starts: _Array,
+        stops: _Array,
+        n_columns: int,
+        entries: int,
+        single: bool,
+    ) -> Matrix: ...
+    def take(self, picks: _Array) -> Matrix: ...
+    def squared(self) -> Matrix: ...
+    def in_precision(self, single: bool) -> Matrix: ...
+    def stored_values(self) -> _Array: ...
+
+class Targets:
+    loss: str
+    columns: int
+    classes: int
+    labels: _Array
+    code: _Array | None
+    weights: _Array | None
+    offset: _Array | None
+    def __init__(
+        self,
+        loss: str,
+        columns: int,
+        labels: _Array,
+        code: _Array | None,
+        weights: _Array | None = None,
+        offset: _Array | None = None,
+    ) -> None: ...
+
+class Output(IntEnum):
+    SCORES = 0
+    PROBABILITIES = 1
+    LOG_PROBABILITIES = 2
+    LABELS = 3
+
+class Cholesky:
+    inverse_pivots: _Array
+    def __init__(self, matrix: _Array, threshold: float, workers: Workers) -> None: ...
+    def solve(self, vectors: _Array) -> None: ...
+
+class History:
+    model_decrement: float
+    def __init__(self, size: int, capacity: int, single: bool) -> None: ...
+    def next_direction(
+        self,
+        gradient: _Array,
+        solved: _Array,
+        solved_before: _Array,
+        step: float,
+        curvature: float,
+        direction: _Array,
+        workers: Workers,
+    ) -> float: ...
+
+def pack(
+    x: Matrix, dtype: np.dtype[Any], head: _Array, capacity: int, multiple: int, workers: Workers
+) -> Matrix | None: ...
+def with_panels(source: Matrix, panel_rows: int, budget: int, workers: Workers) -> Matrix: ...
+def merge_columns(
+    values: _Array,
+    indices: _Array,
+    pointers: _Array,
+    places: _Array,
+    weights: _Array,
+    kept: int,
+    entries: int,
+) -> tuple[_Array, _Array, _Array]: ...
+def gradient(
+    x: Matrix,
+    targets: Targets,
+    theta: _Array,
+    out: _Array,
+    workers: Workers,
+    curvature: _Array | None = None,
+    probabilities: _Array | None = None,
+) -> list[float]: ...
+def column_sums(x: Matrix, weights: _Array, workers: Workers) -> _Array: ...
+def predict(
+    x: Matrix,
+    coef: _Array,
+    intercept: _Array,
+    votes: _Array | None,
+    offset: _Array | None,
+    output: Output,
+    classes: int,
+    out: _Array,
+    workers: Workers,
+) -> bool: ...
+def descend(
+    x: Matrix,
+    targets: Targets,
+    theta: _Array,
+    means: _Array | None,
+    orders: _Array | None,
+    batch: int,
+    rate: float,
+    l2: float,
+    curve: _Array,
+    workers: Workers,
+) -> None: ...
+def gram(
+    x: Matrix, weights: _Array, workers: Workers, probabilities: _Array | None = None
+) -> _Array: ...
+def hessian(
+    x: Matrix, weights: _Array, probabilities: _Array | None, penalty: _Array, workers: Workers
+) -> tuple[_Array, _Array]: ...
+def solve_hessian(factor: Cholesky, gradient: _Array, out: _Array) -> float: ...
+def newton(
+    x: Matrix, targets: Targets, penalty: _Array, theta: _Array, max_steps: int, workers: Workers
+) -> tuple[int, float, float | None]: ...
+def move(start: _Array, direction: _Array, step: float, out: _Array, workers: Workers) -> None: ...
+def penalise(
+    theta: _Array, penalty: _Array, direction: _Array, gradient: _Array, workers: Workers
+) -> tuple[float, float, float]: ...
+def solve_diagonal(
+    gradient: _Array, means: _Array, inverses: _Array, out: _Array, workers: Workers
+) -> None: ...
+def largest(values: _Array, workers: Workers) -> float: ...
+def count_values(values: _Array, limit: int) -> _Array: ...
+def rank_values(values: _Array) -> tuple[list[int], _Array] | None: ...
