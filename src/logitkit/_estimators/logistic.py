@@ -1,5 +1,6 @@
 """Logistic regression, fitted to its optimum."""
 
+import copy
 import math
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from logitkit._core import Targets
 from logitkit._design import Design
-from logitkit._estimators import inputs, labels, settings
+from logitkit._estimators import export, inputs, labels, settings
 from logitkit._estimators.linear import LinearClassifier
 from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
@@ -104,13 +105,34 @@ class LogisticRegression(LinearClassifier):
             fit, design = self._solve(data, rows, targets, names)
         except NotFinite:
             inputs.refuse_non_finite(data, names)
-            raise ValueError("The loss overflows: X or the weights are too large") from None
+            raise ValueError(
+                "The objective overflows: X or the weights are too large, or C is too small"
+            ) from None
         self._keep(fit.theta, design.center, classes, scheme, names)
         self.n_iter_, self.optimality_gap_ = np.array(fit.steps), fit.gap
         self._needs_offset = offset is not None
         # Products with many classes are bound by arithmetic, so there float32 halves the time.
         self._predicts_in_float32 = design.single and not design.shifted and scheme.columns >= 16
         return self
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn model with the same probabilities, or a ValueError if none exists.
+
+        It is a `OneVsRestClassifier` for "ovr", and otherwise a `LogisticRegression`. Settings
+        are carried over only where they mean the same, so refitting it may give another model.
+        """
+        self._require_fit()
+        if self._needs_offset:
+            raise ValueError("scikit-learn has no equivalent of a model fitted with an offset")
+        shared = ("fit_intercept", "class_weight", "max_iter", "warm_start")
+        carried = {name: copy.copy(getattr(self, name)) for name in shared}
+        factor = settings.rescale_factor(self.rescale)
+        if not self._strength():
+            carried["C"] = math.inf
+        elif factor is not None and self.penalty_factor is None:
+            carried["C"] = self.C * factor**2
+        names = getattr(self, "feature_names_in_", None)
+        return export.to_sklearn(self._scheme, *self._coefficients(), self.classes_, names, carried)
 
     def _solve(
         self, X: Data, rows: Array | None, targets: Targets, names: Array | None
