@@ -1,10 +1,11 @@
 """Errors and warnings. While scikit-learn is loaded, ours are also instances of its namesakes."""
 
 import functools
+import os
 import sys
 import warnings
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Hashable
+from typing import Any, TypeVar, cast
 
 Problem = TypeVar("Problem", bound=Exception)
 
@@ -31,12 +32,14 @@ class DataConversionWarning(UserWarning):
 
 def compatible(kind: type[Problem], message: str) -> Problem:
     """An instance of `kind` that scikit-learn's handlers and filters catch too."""
-    return (_joined(kind) if "sklearn.exceptions" in sys.modules else kind)(message)
+    if "sklearn.exceptions" in sys.modules:
+        kind = _joined(cast(Hashable, kind))
+    return kind(message)
 
 
 def warn(kind: type[Warning], message: str) -> None:
     """Warn at the line that called into the package."""
-    package = str(Path(__file__).parent)
+    package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
@@ -44,7 +47,7 @@ def warn(kind: type[Warning], message: str) -> None:
 
 
 @functools.cache
-def _joined(kind: type[Problem]) -> type[Problem]:
+def _joined(kind: type[Exception]) -> type[Any]:
     theirs = vars(sys.modules["sklearn.exceptions"])
     namesakes = [theirs[base.__name__] for base in kind.__mro__ if base.__name__ in theirs]
 

@@ -45,9 +45,9 @@ def cgroup_cores(root: Path) -> int | None:
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
             quota, period = " ".join((root / name).read_text() for name in names).split()
-        except OSError:
+            return math.ceil(int(quota) / int(period)) if quota.isdecimal() else None
+        except (OSError, ValueError, ZeroDivisionError):
             continue
-        return math.ceil(int(quota) / int(period)) if quota.isdecimal() else None
     return None
 
 

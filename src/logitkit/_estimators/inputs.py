@@ -12,7 +12,7 @@ _MOST_FEATURES = 2**31 - 2
 
 
 def check_X(X: Any) -> Data:
-    """X as the kernels can read it, uncopied where possible. Its values are checked as it is read."""
+    """X as the kernels can read it, uncopied if possible. Values are checked as they are read."""
     if type(X) is not np.ndarray or X.dtype not in _core.READABLE_DTYPES:
         sparse = sys.modules.get("scipy.sparse")
         if sparse and sparse.issparse(X):
@@ -25,13 +25,9 @@ def check_X(X: Any) -> Data:
 
 def _as_numbers(X: Any) -> Array:
     if isinstance(X, np.ma.MaskedArray) and X.mask.any():
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
-        # Left alone, pandas would box each cell of a frame that mixes booleans and numbers.
-        if hasattr(X, "iloc") and X.ndim == 2 and len(set(X.dtypes)) > 1:
-            numeric = all(dtype.kind in "biuf" for dtype in X.dtypes)
-            X = X.to_numpy(float, na_value=np.nan) if numeric else X
-        values = np.asarray(X)
+        values = _frame_values(X) if hasattr(X, "iloc") and X.ndim == 2 else np.asarray(X)
     except ValueError as error:
         raise ValueError(f"X must be a table whose rows have equal lengths: {error}") from None
     _refuse_complex(values)
@@ -43,8 +39,10 @@ def _as_numbers(X: Any) -> Array:
         return values
     narrow = values.dtype.kind == "f" and values.itemsize <= 4
     try:
-        return values.astype(np.float32 if narrow else np.float64)
-    except (TypeError, ValueError) as error:
+        # A value that is too large becomes an infinity, which is named later.
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32 if narrow else np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
         _check_shape(values.shape)
         row, column = next(at for at, cell in np.ndenumerate(values) if not _is_number(cell))
         cell = values[row, column]
@@ -56,10 +54,19 @@ def _as_numbers(X: Any) -> Array:
         ) from None
 
 
+def _frame_values(frame: Any) -> Array:
+    """Left alone, pandas would box each cell of nullable columns, or of booleans among numbers."""
+    dtypes = set(frame.dtypes)
+    plain = len(dtypes) == 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    if not plain and all(dtype.kind in "biuf" for dtype in dtypes):
+        return np.asarray(frame.to_numpy(float, na_value=np.nan))
+    return np.asarray(frame)
+
+
 def _is_number(cell: Any) -> bool:
     try:
         return cell is None or float(cell) is not None
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return False
 
 
@@ -138,11 +145,13 @@ def _column_label(column: int, names: Array | None) -> str:
 
 
 def feature_names(X: Any) -> Array | None:
-    """A frame's column names, if all are text."""
-    names = getattr(X, "column_names", None) or getattr(X, "columns", None)
-    if names is None or not all(isinstance(name, str) for name in names):
+    """A frame's column names, as text, unless none is text."""
+    # Arrow's `columns` are its data, and pandas serves any column as an attribute.
+    is_arrow = hasattr(X, "column_names") and not hasattr(X, "iloc")
+    names = getattr(X, "column_names" if is_arrow else "columns", None)
+    if names is None or not any(isinstance(name, str) for name in names):
         return None
-    return np.array(list(names), dtype=object)
+    return np.array([str(name) for name in names], dtype=object)
 
 
 def check_names(fitted: Array, given: Array) -> None:
@@ -170,9 +179,12 @@ def check_names(fitted: Array, given: Array) -> None:
 def check_finite(values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
     """Contiguous float64 values in one of the `shapes`."""
     try:
-        array = np.require(np.asarray(values, dtype=float), requirements="CA")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers: {error}") from None
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        array = np.require(array, float, ["C", "A"])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
     if array.shape not in shapes:
         raise ValueError(f"{name} must have shape {shapes[0]}, but has {array.shape}")
     if not np.isfinite(array).all():

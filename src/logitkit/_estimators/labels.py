@@ -1,6 +1,7 @@
 """From the user's labels to class numbers."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -47,6 +48,8 @@ def encode(labels: Array) -> tuple[Array, Array]:
         raise ValueError("Unknown label type: Complex data not supported in y")
     if kind == "f":
         _check_whole(labels)
+    elif kind in "mM" and np.isnat(labels).any():
+        raise ValueError(f"y has a missing label at row {np.isnat(labels).argmax()}")
     if kind in "bi" or (kind in "uf" and abs(labels).max() < np.float64(2**62)):
         # A table is many times faster than sorting.
         ranked = _core.rank_values(np.ascontiguousarray(labels, np.int64))
@@ -63,30 +66,36 @@ def _check_whole(labels: Array) -> None:
         if not np.isfinite(labels[row]):
             raise ValueError(f"y contains NaN or infinity at row {row}")
         raise ValueError(
-            f"Unknown label type: y is continuous ({labels[row]} at row {row}), but must hold classes"
+            f"Unknown label type: y is continuous ({labels[row]} at row {row}), "
+            "but must hold classes"
         )
 
 
 def _check_objects(labels: Array) -> set[Any]:
     """The distinct labels, which must be all text or all whole numbers."""
     cells = labels.tolist()
-    distinct = set(cells)
-    if all(isinstance(label, str) for label in distinct):
-        return distinct
+    if not cells:
+        return set()
+    text = bytes if isinstance(cells[0], bytes) else str
+    with suppress(TypeError):
+        distinct = set(cells)
+        if all(isinstance(label, text) for label in distinct):
+            return distinct
     for row, label in enumerate(cells):
         number = isinstance(label, Real | np.bool_) and label == label
-        if not (isinstance(label, str) if isinstance(cells[0], str) else number):
+        if not (isinstance(label, text) if isinstance(cells[0], text) else number):
             raise ValueError(
                 f"Unknown label type: y has a missing label, or mixes types: {label!r} at row {row}"
             )
     _check_whole(labels.astype(float))
-    return distinct
+    return set(cells)
 
 
 def require_two(classes: Array) -> None:
     if len(classes) < 2:
         raise ValueError(
-            f"Fitting needs at least two classes, but the rows have only one class: {classes.tolist()}"
+            "Fitting needs at least two classes, but the rows have only one class: "
+            f"{classes.tolist()}"
         )
 
 

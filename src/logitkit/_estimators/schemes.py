@@ -104,7 +104,10 @@ def _distinct_splits(classes: int, columns: int, random: "np.random.Generator") 
 
 
 def _check_code(given: Any, classes: int) -> Array:
-    code = np.asarray(given)
+    try:
+        code = np.asarray(given, float)
+    except (TypeError, ValueError):
+        code = np.empty(0)
     if code.ndim != 2 or len(code) != classes or not np.isin(code, (-1, 0, 1)).all():
         raise ValueError(
             f"multiclass must be one of {', '.join(NAMES)}, or a matrix of -1, 0 and 1 with a row "

@@ -44,7 +44,13 @@ def rescale_factor(value: Any) -> float | None:
     """The factor on X, or None for "std"."""
     if isinstance(value, str) and value == "std":
         return None
-    return 1.0 if value is None else positive('rescale, unless None or "std",', value)
+    if value is None:
+        return 1.0
+    factor = positive('rescale, unless None or "std",', value)
+    # Its square divides the penalty.
+    if not 1e-150 <= factor <= 1e150:
+        raise ValueError(f"rescale must lie between 1e-150 and 1e150, not {value!r}")
+    return factor
 
 
 def random_generator(state: Any) -> "np.random.Generator":
@@ -64,7 +70,10 @@ def progress_bar(verbose: int, total: int | None, unit: str) -> Iterator[Callabl
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, unit=unit, desc="fitting") as bar:
+    # tqdm's monitor is a thread that would outlive the fit. Without it, the bar must not learn
+    # to skip updates, or it would freeze when they slow down.
+    unmonitored = type("Bar", (tqdm,), {"monitor_interval": 0})
+    with unmonitored(total=total, unit=unit, desc="fitting", miniters=1) as bar:
 
         def advance(steps: int, note: str = "") -> None:
             bar.set_postfix_str(note, refresh=False)

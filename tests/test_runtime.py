@@ -1,0 +1,193 @@
+"""Threads, signals, forks and the environment."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs
+from scipy import sparse
+from threadpoolctl import threadpool_info
+
+import logitkit as lk
+from logitkit import _runtime
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
+
+
+def run(script, **environment):
+    """The output of a fresh interpreter. The limit only turns a hang into a failure."""
+    return subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options", "shape", "density"),
+    [
+        (lk.MSEClassifier, {"epochs": 2, "batch_size": 32}, (1000, 1000, 7), 1),
+        (lk.GradientDescentClassifier, {"epochs": 5}, (8000, 100, 5), 1),
+        (lk.GradientDescentClassifier, {"epochs": 2, "batch_size": 32}, (2000, 900, 3), 0.02),
+        (lk.LogisticRegression, {}, (90, 4, 3), 1),
+        (lk.LogisticRegression, {}, (20_000, 300, 2), 1),
+        (lk.LogisticRegression, {}, (1000, 5000, 4), 0.01),
+        (lk.LogisticRegression, {"multiclass": "ovo"}, (6000, 60, 6), 1),
+        (lk.LogisticRegression, {"multiclass": "ecoc"}, (3000, 40, 9), 1),
+        (lk.LogisticRegression, {"C": 0.01}, (1000, 140, 130), 1),  # BLAS
+    ],
+)
+def test_the_same_bits_again_and_from_many_threads(estimator, options, shape, density):
+    X, y = blobs(*shape, density=density)
+    X = sparse.csr_array(X) if density < 1 else X
+
+    def fit(n_jobs=None):
+        return estimator(n_jobs=n_jobs, **options).fit(X, y).predict_proba(X)
+
+    blas, first = threadpool_info(), fit()
+    with ThreadPoolExecutor(3) as pool:
+        for again in [fit(), *pool.map(fit, [None] * 3)]:
+            assert_array_equal(again, first)
+    assert_allclose(fit(n_jobs=1), first, atol=1e-4)
+    assert threadpool_info() == blas
+
+
+@linux_only
+def test_the_same_bits_after_a_fork_during_another_fit():
+    result = run("""
+import os, signal, threading
+import numpy as np
+import logitkit as lk
+
+X = np.random.default_rng(0).normal(size=(1500, 140))
+def fit():
+    models = lk.LogisticRegression(C=0.01), lk.GradientDescentClassifier(epochs=3)
+    return [m.fit(X, np.arange(1500) % k).coef_.tobytes() for m in models for k in (3, 130)]
+
+def keep_fitting():
+    while not done.is_set():
+        fit()
+
+first, done = fit(), threading.Event()
+threading.Thread(target=keep_fitting).start()
+for _ in range(3):
+    if not os.fork():
+        signal.alarm(100)
+        os._exit(fit() != first)
+    print(os.wait()[1])
+done.set()
+""")
+    assert result.stdout.split() == ["0"] * 3, result.stderr
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "model",
+    [
+        "MSEClassifier(epochs=10**6)",
+        "GradientDescentClassifier(epochs=10**6, verbose=1)",
+        "GradientDescentClassifier(epochs=10**6, batch_size=64)",
+        "LogisticRegression(C=1e4, tol=0)",
+        "LogisticRegression(C=1e4, tol=0, multiclass='ovo')",
+    ],
+)
+def test_ctrl_c_ends_a_fit_and_its_threads(model):
+    result = run(f"""
+import os, signal, time, traceback
+import numpy as np
+import logitkit as lk
+
+def threads():
+    return set(os.listdir("/proc/self/task"))
+
+def interrupt_the_solver(number, frame):
+    if any("_solvers" in entry.filename for entry in traceback.extract_stack(frame)):
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.raise_signal(signal.SIGINT)
+
+X, y = np.random.default_rng(0).normal(size=(6000, 300)), np.arange(6000) % 20
+model, before = lk.{model}, threads()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGALRM, interrupt_the_solver)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.01)
+try:
+    model.fit(X, y)
+except KeyboardInterrupt:
+    # The kernel may list a joined thread for a moment longer.
+    while threads() - before:
+        time.sleep(0.01)
+    print("interrupted", hasattr(model, "coef_"))
+print(lk.LogisticRegression().fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.99)
+""")
+    assert result.stdout.split() == ["interrupted", "False", "True"], result.stderr
+
+
+@pytest.fixture
+def eight_cores(monkeypatch, tmp_path):
+    """A machine whose cgroup files lie in the folder that is returned."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.setattr(_runtime, "_CGROUP", tmp_path)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    (tmp_path / "cpu").mkdir()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "10000 100000\n"}, 1),
+        ({"cpu.max": "6400000 100000\n"}, 8),
+        ({"cpu.max": ""}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
+    ],
+)
+def test_threads_follow_the_cgroup(eight_cores, files, threads):
+    for name, text in files.items():
+        (eight_cores / name).write_text(text)
+    assert lk.build_info()["threads"] == threads
+
+
+@pytest.mark.usefixtures("eight_cores")
+@pytest.mark.parametrize(
+    ("variable", "n_jobs", "threads"),
+    [
+        *((text, None, 8) for text in ("", "0", "64", "many", "-2")),
+        ("3", None, 3),
+        (" 4,2", -1, 4),
+        ("1", 5, 5),
+        ("", 100, 8),
+        ("", -2, 7),
+        ("", -100, 1),
+    ],
+)
+def test_threads_follow_omp_num_threads_and_n_jobs(monkeypatch, variable, n_jobs, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    assert _runtime.Workers(n_jobs).count_threads() == threads
+
+
+@pytest.mark.parametrize("isa", [*lk.build_info()["usable"], "", " AVX512 "])
+def test_the_environment_lowers_the_instruction_set(isa):
+    usable = lk.build_info()["usable"]
+    script = """
+import logitkit as lk
+print(lk.build_info()["in_use"], *lk.LogisticRegression().fit(*lk.datasets.load_iris()).intercept_)
+"""
+    in_use, *intercepts = run(script, LOGITKIT_ISA=isa).stdout.split()
+    assert in_use == (isa if isa in usable else usable[-1])
+    expected = lk.LogisticRegression().fit(*lk.datasets.load_iris()).intercept_
+    assert_allclose(np.array(intercepts, float), expected, rtol=1e-9)
+
+
+def test_an_unknown_instruction_set_is_named():
+    assert "LOGITKIT_ISA is 'mmx'" in run("import logitkit", LOGITKIT_ISA="mmx").stderr
