@@ -134,8 +134,8 @@ def eight_cores(monkeypatch, tmp_path):
     """A machine whose cgroup files lie in the folder that is returned."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
     monkeypatch.setattr(_runtime, "_CGROUP", tmp_path)
+    monkeypatch.setattr(_runtime, "_MEMBERSHIP", tmp_path / "own")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    (tmp_path / "cpu").mkdir()
     return tmp_path
 
 
@@ -148,12 +148,16 @@ def eight_cores(monkeypatch, tmp_path):
         ({"cpu.max": "10000 100000\n"}, 1),
         ({"cpu.max": "6400000 100000\n"}, 8),
         ({"cpu.max": ""}, 8),
+        ({"own": "0::/user/job\n", "user/cpu.max": "2 1", "user/job/cpu.max": "4 1"}, 2),
+        ({"own": "0::/user/job\n", "user/cpu.max": "max 1", "user/job/cpu.max": "4 1"}, 4),
+        ({"own": "0::/elsewhere\n", "cpu.max": "3 1"}, 3),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
         ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
     ],
 )
 def test_threads_follow_the_cgroup(eight_cores, files, threads):
     for name, text in files.items():
+        (eight_cores / name).parent.mkdir(exist_ok=True)
         (eight_cores / name).write_text(text)
     assert lk.build_info()["threads"] == threads
 

@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 _ISA_RANKS = {"baseline": 0, "neon": 0, "avx2": 1, "avx512": 2}
 
 
@@ -41,10 +42,20 @@ def permitted_cores() -> int:
 
 @functools.cache
 def cgroup_cores(root: Path) -> int | None:
-    """A container's CPU quota, under version 2 or 1 of cgroups."""
+    """The least CPU quota on the way from a container's root down to this process's group."""
+    try:
+        lines = _MEMBERSHIP.read_text().splitlines()
+    except OSError:
+        lines = []
+    own = Path(next((line[4:] for line in lines if line.startswith("0::/")), ""))
+    return min(filter(None, (_quota(root / group) for group in (own, *own.parents))), default=None)
+
+
+def _quota(group: Path) -> int | None:
+    """In cores, under version 2 or 1 of cgroups."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
-            quota, period = " ".join((root / name).read_text() for name in names).split()
+            quota, period = " ".join((group / name).read_text() for name in names).split()
             return math.ceil(int(quota) / int(period)) if quota.isdecimal() else None
         except (OSError, ValueError, ZeroDivisionError):
             continue
