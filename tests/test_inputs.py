@@ -69,6 +69,13 @@ def test_a_column_of_labels(estimator, column):
     assert_array_equal(model.predict(X), estimator().fit(X, y).predict(X))
 
 
+def test_many_text_labels_with_one_that_comes_late():
+    labels = np.array(["b", "c", "a"])[np.r_[np.arange(150_000) % 2, 2]]
+    model = lk.LogisticRegression().fit(np.zeros((len(labels), 1)), labels)
+    assert model.classes_.tolist() == ["a", "b", "c"]
+    assert_allclose(model.predict_proba([[0]])[0] * len(labels), [1, 75_000, 75_000], rtol=1e-4)
+
+
 def read_only(X):
     X = X.copy()
     X.flags.writeable = False
@@ -220,6 +227,14 @@ def test_the_first_bad_value_is_named(estimator, storage, value, word, shape, de
     for method in (model.predict, model.predict_proba, model.decision_function):
         with pytest.raises(ValueError, match=message):
             method(storage(X))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[:2])
+def test_a_refused_batch_changes_nothing_that_follows(estimator):
+    model, untouched = (estimator(batch_size=8).partial_fit(X, y) for _ in range(2))
+    with pytest.raises(ValueError, match="NaN at row 4, column 2"):
+        model.partial_fit(with_cell(X, (4, 2), np.nan), y)
+    assert_array_equal(model.partial_fit(X, y).coef_, untouched.partial_fit(X, y).coef_)
 
 
 def test_a_bad_value_is_found_where_it_has_no_effect():

@@ -56,7 +56,16 @@ class _DescentClassifier(LinearClassifier):
                 raise ValueError(f"classes are {classes!r}, but were {self.classes_!r} before")
             classes = self.classes_
         names = getattr(self, "feature_names_in_", None) if resume else inputs.feature_names(X)
-        self._train(data, names, classes, labels.numbers_among(classes, y), None, resume=resume)
+        numbers = labels.numbers_among(classes, y)
+        bits = self._shuffler.bit_generator if resume and self._shuffler else None
+        state = bits.state if bits else {}
+        try:
+            self._train(data, names, classes, numbers, None, resume=resume)
+        except BaseException:
+            # A refused batch must not change the order of the next one.
+            if bits:
+                bits.state = state
+            raise
         return self
 
     def _train(

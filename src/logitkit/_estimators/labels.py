@@ -12,6 +12,8 @@ from logitkit._estimators.inputs import check_weights
 from logitkit._exceptions import DataConversionWarning, warn
 from logitkit._storage import Array
 
+_PIECE = 2**16
+
 
 def check_y(y: Any, rows: int) -> Array:
     if y is None:
@@ -55,8 +57,17 @@ def encode(labels: Array) -> tuple[Array, Array]:
         ranked = _core.rank_values(np.ascontiguousarray(labels, np.int64))
         if ranked:
             return np.array(ranked[0], labels.dtype), ranked[1]
+    if len(labels) > _PIECE:
+        return _encode_in_pieces(labels)
     classes, inverse = np.unique(labels, return_inverse=True)
     return classes, inverse.astype(np.int32)
+
+
+def _encode_in_pieces(labels: Array) -> tuple[Array, Array]:
+    """One sort of millions of strings would hold off Ctrl-C for seconds."""
+    pieces = [labels[first : first + _PIECE] for first in range(0, len(labels), _PIECE)]
+    classes = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
+    return classes, np.concatenate([classes.searchsorted(piece) for piece in pieces], dtype="i4")
 
 
 def _check_whole(labels: Array) -> None:
