@@ -169,7 +169,7 @@ class LogisticRegression(LinearClassifier):
         C = settings.positive("C", self.C, infinite=True)
         ratio = settings.positive("l1_ratio", self.l1_ratio or 0, zero=True)
         if self.penalty in (None, "none") or math.isinf(C):
-            return 0
+            return 0.0
         if ratio or self.penalty == "l1":
             raise ValueError("Only the L2 penalty is available: l1_ratio must be 0")
         return 1 / C
