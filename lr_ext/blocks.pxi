@@ -25,8 +25,9 @@ cdef struct Block:
 cdef class Blocks(Job):
     cdef Matrix x
     cdef const Kernels* k
-    cdef isize columns, width, block, ld, line, ldw
-    cdef bint by_column, in_place, blas, one_by_one
+    cdef isize columns, width, block, ld, line, ldw, cell
+    cdef bint by_column, in_place, blas, one_by_one, measuring
+    cdef Products tiles
     cdef int threads, products
     cdef const char* weights
     cdef View offset
@@ -40,17 +41,27 @@ cdef class Blocks(Job):
         cdef double cycles
         self.workers, self.x, self.k, self.columns = workers, x, k, columns
         self.products = products
+        if x.rows.runs and (columns > 1 or x.rows.squared or x.rows.type != k.type):
+            raise ValueError("A matrix of runs serves only plain products with one column")
         if x.sparse:
             self.width = 1 if columns == 1 else round_up(columns, k.lanes)
-            self.block = clamp(16384 // (self.width * k.size), 16, 256)
+            self.block = clamp(min(16384 // (self.width * k.size), (1500 if x.rows.runs else 6000) * x.n_rows // (x.entries + 1)),
+                               16, 256)
             cycles = products * x.entries * (1.0 + self.width // k.lanes)
         else:
-            self.by_column = p < k.lanes or (p < 2 * k.lanes and not x.readable_in_place()) or (
-                x.picks is None and x.n_rows > 1 and abs(x.rows.row_stride) < abs(x.rows.column_stride))
-            self.in_place = x.readable_in_place() and k.size == (
-                x.rows.row_stride if self.by_column else x.rows.column_stride)
+            self.by_column = p < k.lanes or (
+                x.picks is None and x.n_rows > 1
+                and abs(x.rows.row_stride) < abs(x.rows.column_stride))
             self.blas = (min(columns, p) >= BLAS_COLUMNS and columns * row_bytes > 262144
                          and x.n_rows >= 256 and not self.by_column)
+            # The search for the largest value needs numbers of the working precision.
+            self.cell = x.size_in_place(columns < 16 and not self.measuring)
+            self.by_column |= p < 2 * k.lanes and not self.cell
+            self.in_place = self.cell > 0 and self.cell == (
+                x.rows.row_stride if self.by_column else x.rows.column_stride)
+            self.tiles = Products(k.dots, k.combine)
+            if self.in_place and self.cell < k.size:
+                self.tiles, row_bytes = k.narrow_products[<int>x.rows.type], p * self.cell
             if self.blas:
                 workers.limit_blas()
                 self.block = 512
@@ -109,7 +120,7 @@ cdef class Blocks(Job):
         self.weights = weights.data
         if not self.x.sparse:
             self.ldw = weights.column_stride // size
-            return weights.row_stride == size and self.x.n_rows < 32
+            return weights.row_stride == size and (self.x.n_rows < 32 or self.blas)
         self.ldw = weights.row_stride // size
         if self.columns == 1:
             return self.ldw == 1
@@ -144,7 +155,7 @@ cdef class Blocks(Job):
             return
         if self.in_place:
             b.x = rows.values + first * rows.row_stride
-            b.ldx = (rows.column_stride if self.by_column else rows.row_stride) // self.k.size
+            b.ldx = (rows.column_stride if self.by_column else rows.row_stride) // self.cell
         elif self.by_column:
             b.x, b.ldx = b.loaded, self.ld
             self.k.load_columns(rows, first, b.count, self.x.n_columns, b.loaded, b.ldx)
@@ -165,7 +176,7 @@ cdef class Blocks(Job):
         """z = weights.T @ block.T + offset"""
         cdef const Kernels* k = self.k
         cdef const Rows* rows = &self.x.rows
-        cdef isize j, p = self.x.n_columns
+        cdef isize j, p = self.x.n_columns, cell = self.cell if self.in_place else k.size
         if self.x.sparse and (self.one_by_one or self.columns == 1):
             for j in range(self.columns):
                 k.gather(rows, b.first, b.count, self.weights + j * self.line, self.ldw, 1,
@@ -177,14 +188,14 @@ cdef class Blocks(Job):
         elif self.by_column:
             # A few columns at a time, so that the hardware can follow their streams.
             for j in range(0, p, 16):
-                k.combine(self.weights + j * k.size, self.ldw, 1, self.columns,
-                          b.x + j * b.ldx * k.size, b.ldx, min(16, p - j), b.count,
+                self.tiles.combine(self.weights + j * k.size, self.ldw, 1, self.columns,
+                          b.x + j * b.ldx * cell, b.ldx, min(16, p - j), b.count,
                           b.z, self.ld, 1, j > 0, NOTHING)
         elif self.blas:
             self.matmul(make_view(self.weights, self.ldw, 1, k.type), make_view(b.x, 1, b.ldx, k.type),
                         self.z_view(b.z), self.columns, p, b.count)
         else:
-            k.dots(self.weights, self.ldw, self.columns, b.x, b.ldx, b.count, p, b.z, self.ld, False,
+            self.tiles.dots(self.weights, self.ldw, self.columns, b.x, b.ldx, b.count, p, b.z, self.ld, False,
                    self.next_block(b, 0))
         if self.offset.data != NULL:
             k.copy(self.z_view(b.z), transposed(moved(self.offset, b.first, 0)),
@@ -209,14 +220,14 @@ cdef class Blocks(Job):
             self.by_rows(b, b.by_row)
             k.scatter(&self.x.rows, b.first, b.count, b.by_row, self.width, sums)
         elif self.by_column:
-            k.dots(b.z, self.ld, self.columns, b.x, b.ldx, p, b.count, sums, self.line, True, NOTHING)
+            self.tiles.dots(b.z, self.ld, self.columns, b.x, b.ldx, p, b.count, sums, self.line, True, NOTHING)
         elif self.blas:
             product = make_view(sums + self.columns * self.line * k.size, self.line, 1, k.type)
             self.matmul(self.z_view(b.z), make_view(b.x, b.ldx, 1, k.type), product,
                         self.columns, b.count, p)
             k.copy(make_view(sums, self.line, 1, k.type), product, self.columns, p, True)
         else:
-            k.combine(b.z, self.ld, 1, self.columns, b.x, b.ldx, b.count, p, sums, self.line, 1, 1,
+            self.tiles.combine(b.z, self.ld, 1, self.columns, b.x, b.ldx, b.count, p, sums, self.line, 1, 1,
                       self.next_block(b, self.products - 1))
 
     cdef void matmul(self, View a, View b, View out, isize m, isize depth, isize n) noexcept nogil:

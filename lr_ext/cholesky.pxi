@@ -8,7 +8,8 @@ cdef class Cholesky(Job):
     """Factors the upper triangle of a contiguous matrix.
 
     A column whose pivot falls under `threshold` times its diagonal depends on those before it.
-    It is left out: its entry of every solution is zero, and so is its `inverse_pivots`.
+    It is left out: its entry of every solution is zero, and so is its `inverse_pivots`. With
+    `lift`, its pivot is raised to that limit instead, so that a solver can still move along it.
     """
 
     cdef const Kernels* k
@@ -18,7 +19,7 @@ cdef class Cholesky(Job):
     cdef readonly object inverse_pivots
     cdef double* inverses
 
-    def __init__(self, matrix, double threshold, Workers workers):
+    def __init__(self, matrix, double threshold, Workers workers, bint lift=False):
         cdef View view = view_of(matrix)
         cdef isize side = len(matrix), top = 0
         self.matrix, self.u, self.side, self.k = matrix, view.data, side, kernels_for(view.type == F32)
@@ -34,9 +35,9 @@ cdef class Cholesky(Job):
                 workers.run(self, self.parts, self.parts)
             with nogil:
                 if self.k.size == 4:
-                    factor_panel(self, <float*>self.u, top, threshold)
+                    factor_panel(self, <float*>self.u, top, threshold, lift)
                 else:
-                    factor_panel(self, <double*>self.u, top, threshold)
+                    factor_panel(self, <double*>self.u, top, threshold, lift)
             top += PANEL
         self.workers = None
 
@@ -67,14 +68,18 @@ cdef class Cholesky(Job):
             self.k.copy(given, x, count, self.side, False)
 
 
-cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold) noexcept nogil:
+cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold,
+                       bint lift) noexcept nogil:
     cdef isize side = f.side, c, r
-    cdef double pivot
+    cdef double pivot, limit
     for c in range(top, min(top + PANEL, side)):
         pivot = u[c * side + c]
         for r in range(top, c):
             pivot -= u[r * side + c] * u[r * side + c]
-        f.inverses[c] = 1 / sqrt(pivot) if pivot > threshold * f.inverses[c] else 0
+        limit = threshold * f.inverses[c]
+        if not pivot > limit:
+            pivot = max(limit, -10 * pivot) if lift else 0
+        f.inverses[c] = 1 / sqrt(pivot) if pivot > 0 else 0
         f.k.combine(u + top * side + c, 0, side, 1, u + top * side + c, side, c - top, side - c,
                     u + c * side + c, 0, -f.inverses[c], f.inverses[c], NOTHING)
 

@@ -39,3 +39,16 @@ def rank_values(values):
         for i in range(n):
             ranks[i] = table[ranks[i]]
     return distinct, result
+
+
+def has_repeats(const int32_t[::1] indices, const int64_t[::1] pointers, isize n_columns):
+    """Whether a row of a sparse matrix holds a column twice. The indices need not be sorted."""
+    cdef int64_t[::1] last_row = np.zeros(n_columns, np.int64)
+    cdef isize row, e
+    cdef bint found = False
+    with nogil:
+        for row in range(1, pointers.shape[0]):
+            for e in range(pointers[row - 1], pointers[row]):
+                found |= last_row[indices[e]] == row
+                last_row[indices[e]] = row
+    return found

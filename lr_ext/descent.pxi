@@ -13,6 +13,7 @@ cdef struct Stepper:
     double* factors
     double* sums
     double* losses
+    int part
 
 
 cdef class Descent(Job):
@@ -49,10 +50,8 @@ cdef class Descent(Job):
     cdef void settle(self, Stepper* s) noexcept nogil:
         """Writes this thread's weights to theta."""
 
-    cdef const double* forward(self, Stepper* s, isize first, isize count, isize step,
-                               int part) noexcept nogil:
-        """Fills z, and returns the bias that is still to be added."""
-        return NULL
+    cdef void find_residuals(self, Stepper* s, Link* link, isize first, isize count) noexcept nogil:
+        """Fills z, and the link's sums and losses."""
 
     cdef void update(self, Stepper* s, isize first, isize count) noexcept nogil:
         """Decays the weights, and adds block.T @ z.T."""
@@ -64,7 +63,7 @@ cdef class Descent(Job):
         cdef Link link = self.link
         cdef char* base = self.scratch + part * self.per_thread
         memset(base, 0, self.per_thread)
-        s.rows = self.x.rows
+        s.rows, s.part = self.x.rows, part
         self.lay_out(&s, part, base, &used)
         link.labels, link.column_factors, link.residual_sums = s.labels, s.factors, s.sums
         cdef View bias = make_view(s.bias, 0, 1, F64)
@@ -78,16 +77,17 @@ cdef class Descent(Job):
             while first < n:
                 count = min(self.batch, n - first)
                 last = first + count == n
-                if step % steps_per_check == 0 and self.workers.should_stop():
-                    return
+                if step == steps_per_check:
+                    step = 0
+                    if self.workers.should_stop():
+                        return
                 self.prepare_targets(&s, first, count)
                 if last and self.l2:
                     self.settle(&s)
-                link.bias = self.forward(&s, first, count, step, part)
                 link.losses = s.losses if last else NULL
-                self.k.link(&link, s.z, self.ld, count, s.work)
+                self.find_residuals(&s, &link, first, count)
                 if last:
-                    self.record(&s, part, self.curve + epoch * self.columns)
+                    self.record(&s, self.curve + epoch * self.columns)
                 self.update(&s, first, count)
                 for c in range(self.columns):
                     s.bias[c] += s.sums[c]
@@ -114,23 +114,23 @@ cdef class Descent(Job):
                 factor = -self.rate / max(seen, 1)
             s.factors[c], s.sums[c], s.losses[c] = factor, 0, 0
 
-    cdef void record(self, Stepper* s, int part, double* out) noexcept nogil:
+    cdef void record(self, Stepper* s, double* out) noexcept nogil:
         cdef isize j, c
         cdef const double* line
-        if part == 0:
+        if s.part == 0:
             for c in range(self.columns):
                 out[c] = s.losses[c] * s.factors[c] / -self.rate
             for j in range(self.x.n_columns if self.l2 else 0):
                 line = <const double*>moved(self.theta, j, 0).data
                 for c in range(self.columns):
                     out[c] += 0.5 * self.l2 * line[c] * line[c]
+        # The others must not settle again before the penalty has been read.
         if self.l2 and self.threads > 1:
             self.workers.pool.barrier(self.threads)
 
 
 cdef class DenseDescent(Descent):
-    """Threads split the features, so each keeps its weights in its own cache and a step needs
-    one barrier: between the partial margins and their sum."""
+    """Threads split the features, so each keeps its weights in its own cache."""
 
     cdef void plan(self) except *:
         cdef isize p = self.x.n_columns
@@ -138,7 +138,8 @@ cdef class DenseDescent(Descent):
         # A barrier is far cheaper than a hand-over, but the threads must first be started.
         cycles = min(24 * cycles, cycles * self.epochs * self.x.n_rows / self.batch)
         self.threads = clamp(p // 32, 1, self.workers.threads_for(cycles))
-        self.shared_size = 2 * self.threads * round_up(self.k.size * self.columns * self.ld, 64)
+        self.shared_size = (self.threads * round_up(16 * self.columns, 64)
+                            + self.k.size * self.columns * self.ld)
         self.x.prepare_loading()
 
     cdef void lay_out(self, Stepper* s, int part, char* base, isize* used) noexcept nogil:
@@ -163,21 +164,38 @@ cdef class DenseDescent(Descent):
         self.k.copy(moved(self.theta, s.first, 0), make_view(s.weights, 1, s.line, self.k.type),
                     s.features, self.columns, False)
 
-    cdef const double* forward(self, Stepper* s, isize first, isize count, isize step,
-                               int part) noexcept nogil:
+    cdef void find_residuals(self, Stepper* s, Link* link, isize first, isize count) noexcept nogil:
         cdef const Kernels* k = self.k
-        cdef isize other, size = self.shared_size // (2 * self.threads)
-        # Two sets of partial margins take turns, so that a fast thread overwrites none in use.
-        cdef char* partials = self.shared + step % 2 * self.threads * size
+        link.bias = s.bias
         k.load_rows(&s.rows, first, count, s.features, s.x, s.line)
         k.dots(s.weights, s.line, self.columns, s.x, s.line, count, round_up(s.features, k.lanes),
-               s.z if self.threads == 1 else partials + part * size, self.ld, False, NOTHING)
-        if self.threads > 1:
-            self.workers.pool.barrier(self.threads)
-            for other in range(self.threads):
-                k.copy(make_view(s.z, 0, 1, k.type), make_view(partials + other * size, 0, 1, k.type),
-                       1, self.columns * self.ld, other > 0)
-        return s.bias
+               s.z, self.ld, False, NOTHING)
+        if self.threads == 1:
+            k.link(link, s.z, self.ld, count, s.work)
+        else:
+            self.link_together(s, link[0], count)
+
+    cdef void link_together(self, Stepper* s, Link link, isize count) noexcept nogil:
+        """Each thread adds up the margins of some rows, and finds their residuals for all."""
+        cdef const Kernels* k = self.k
+        cdef isize other, columns = self.columns, start = share(count, s.part, self.threads, 16)
+        cdef isize rows = share(count, s.part + 1, self.threads, 16) - start
+        cdef isize sums_size = round_up(16 * columns, 64)
+        cdef char* own = self.shared + self.threads * sums_size + start * k.size
+        self.workers.pool.barrier(self.threads)
+        for other in range(self.threads):
+            k.copy(make_view(own, self.ld, 1, k.type),
+                   make_view(s.z + (other - s.part) * self.per_thread + start * k.size, self.ld, 1,
+                             k.type), columns, rows, other > 0)
+        link.labels += start
+        if rows:
+            k.link(&link, own, self.ld, rows, s.work)
+        memcpy(self.shared + s.part * sums_size, s.sums, 16 * columns)
+        self.workers.pool.barrier(self.threads)
+        for other in range(self.threads):
+            k.copy(make_view(s.sums, 0, 1, F64), make_view(self.shared + other * sums_size, 0, 1, F64),
+                   1, 2 * columns, other > 0)
+        memcpy(s.z, own - start * k.size, columns * self.ld * k.size)
 
     cdef void update(self, Stepper* s, isize first, isize count) noexcept nogil:
         self.k.combine(s.z, self.ld, 1, self.columns, s.x, s.line, count,
@@ -247,8 +265,7 @@ cdef class SparseDescent(Descent):
         self.k.copy(self.theta, make_view(s.weights, self.width, 1, self.k.type),
                     self.x.n_columns, self.columns, False)
 
-    cdef const double* forward(self, Stepper* s, isize first, isize count, isize step,
-                               int part) noexcept nogil:
+    cdef void find_residuals(self, Stepper* s, Link* link, isize first, isize count) noexcept nogil:
         cdef const Kernels* k = self.k
         cdef isize c
         cdef bint centred = self.means != NULL
@@ -264,7 +281,8 @@ cdef class SparseDescent(Descent):
         for c in range(self.columns):
             self.full_bias[c] = (s.bias[c] - self.shrink * self.overlap[c]
                                  - self.means_norm * self.drift[c])
-        return self.full_bias
+        link.bias = self.full_bias
+        k.link(link, s.z, self.ld, count, s.work)
 
     cdef void update(self, Stepper* s, isize first, isize count) noexcept nogil:
         cdef const Kernels* k = self.k

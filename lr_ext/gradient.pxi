@@ -12,7 +12,7 @@ cdef class Gradient(Blocks):
     cdef double* slot_sums
     cdef double* totals
     cdef char* residuals
-    cdef bint gathering, sums_in_place, measuring
+    cdef bint gathering, sums_in_place
 
     cdef int run(self, View weights) except -1:
         cdef Matrix x = self.x
@@ -59,8 +59,11 @@ cdef class Gradient(Blocks):
     cdef View result_of(self, isize slot) noexcept nogil:
         if slot == 0:
             return self.out
-        return make_view(self.slot_sums + (slot - 1) * self.x.n_columns * self.columns,
-                         self.columns, 1, F64)
+        cdef isize p = self.x.n_columns
+        cdef double* sums = self.slot_sums + (slot - 1) * p * self.columns
+        if self.out.row_stride < self.out.column_stride:
+            return make_view(sums, 1, p, F64)
+        return make_view(sums, self.columns, 1, F64)
 
     cdef void task(self, isize index, int thread) noexcept nogil:
         cdef Block b = self.block_for(thread)
@@ -153,11 +156,11 @@ def gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature=N
     cdef double* bias = <double*>address(bias_array)
     for c in range(columns):
         bias[c] = (<double*>moved(model, p, c).data)[0]
+    job.measuring = not (x.sparse or x.largest)
     job.plan(workers, x, columns, 2)
     job.out, job.offset, job.link = view_of(out), targets.offset_view, targets.link
     job.link.bias, job.link.stored_stride = bias, x.n_rows
     job.link.curvature, job.link.probabilities = address(curvature), address(probabilities)
-    job.measuring = not (x.sparse or x.largest)
     job.run(model)
     for c in range(columns):
         (<double*>moved(job.out, p, c).data)[0] = job.totals[columns + c]

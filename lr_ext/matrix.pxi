@@ -70,12 +70,15 @@ cdef class Matrix:
         x.transform = self.transform
         return x
 
-    cdef bint readable_in_place(self) noexcept:
-        cdef isize size = self.kernels.size
-        return (self.rows.type == self.kernels.type and not self.rows.transformed
-                and self.picks is None and not self.rows.squared
-                and (<isize>self.rows.values | self.rows.row_stride | self.rows.column_stride)
-                % size == 0)
+    cdef isize size_in_place(self, bint may_widen) noexcept:
+        """The size of a cell if the products can read X where it lies, or else zero."""
+        cdef Rows* rows = &self.rows
+        cdef isize size = 1 if rows.type == U8 else 4 if rows.type == F32 else 8
+        if not (rows.type == self.kernels.type or (may_widen and rows.type in (U8, F32))):
+            return 0
+        if rows.transformed or rows.picks != NULL or rows.squared:
+            return 0
+        return 0 if (<isize>rows.values | rows.row_stride | rows.column_stride) % size else size
 
     cdef int prepare_loading(self) except -1:
         """Gives the loaders their centre and scale, in both precisions."""

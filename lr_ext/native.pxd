@@ -5,6 +5,8 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t, uint64_t
 cdef extern from "kernels/kernels.h" nogil:
     ctypedef Py_ssize_t isize
 
+    const isize RUN
+
     ctypedef enum Type:
         U8, F32, F64, I8, I16, U16, I32, I64
 
@@ -31,11 +33,13 @@ cdef extern from "kernels/kernels.h" nogil:
         const char* indices
         Type index_type
         isize head
+        bint runs
 
     ctypedef struct Selection:
         const uint16_t* head_columns
         isize head
         const uint64_t* others
+        bint runs
         Type type
 
     ctypedef struct Link:
@@ -59,6 +63,15 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct Vote:
         int32_t column, label, sign
 
+    ctypedef void Dots(const void*, isize, isize, const void*, isize, isize, isize,
+                       void*, isize, bint, Ahead) noexcept nogil
+    ctypedef void Combine(const void*, isize, isize, isize, const void*, isize, isize, isize,
+                          void*, isize, double, double, Ahead) noexcept nogil
+
+    ctypedef struct Products:
+        Dots* dots
+        Combine* combine
+
     cdef cppclass Kernels:
         isize lanes, size
         Type type
@@ -68,10 +81,9 @@ cdef extern from "kernels/kernels.h" nogil:
         void weigh(const void*, isize, isize, const void*, isize, void*) const
         double largest(const void*, isize, isize, isize) const
         isize compress(const void*, isize, const Selection*, uint16_t*, void*, const char*) const
-        void dots(const void*, isize, isize, const void*, isize, isize, isize,
-                  void*, isize, bint, Ahead) const
-        void combine(const void*, isize, isize, isize, const void*, isize, isize, isize,
-                     void*, isize, double, double, Ahead) const
+        Dots* dots
+        Combine* combine
+        const Products* narrow_products
         void gather(const Rows*, isize, isize, const void*, isize, isize, void*, bint) const
         void scatter(const Rows*, isize, isize, const void*, isize, void*) const
         void pair_products(const Rows*, isize, isize, const void*, isize, void*, isize,

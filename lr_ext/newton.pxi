@@ -34,6 +34,10 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
             steps += 1
             if -slope < 1e-11 * value and bound < 1e-8 * value:
                 gap = abs(slope) / 2
+                # A step that moves no margin far cannot overshoot, and needs no check.
+                if x.largest and largest(direction.ravel(), workers) * len(theta) * max(x.largest, 1) < 0.3:
+                    move(theta, direction, 1, theta, workers)
+                    break
             elif not -slope > 1e-20 * value:
                 break
         elif length < 0.1 or not steps or gap is not None:

@@ -51,25 +51,27 @@ cdef class Packing(Job):
             memset(<char*>self.out.values + self.value_size * start, 0, self.value_size * (stop - start))
 
 
-def pack(Matrix x, dtype, head, isize capacity, isize multiple, Workers workers):
+def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Workers workers):
     """The non-zeros of a dense matrix of under 65,536 columns, or None if they do not fit.
 
     The `head` columns, at most 64, are stored first in every row, zero or not.
-    Rows are padded with zeros to a `multiple` of 1 or 4, which spares a badly predicted branch.
+    Rows are padded with zeros to a `multiple` of 1, 2 or 4, which spares a badly predicted
+    branch. With `runs`, an entry is four cells, and only one-column passes can use the result.
     """
     cdef Packing job = Packing.__new__(Packing)
-    values, indices = empty(capacity, dtype), empty(capacity, np.uint16)
+    values = empty((capacity, RUN), dtype) if runs else empty(capacity, dtype)
+    indices = empty(capacity, np.uint16)
     starts, stops = empty(x.n_rows, np.int64), empty(x.n_rows, np.int64)
     x.prepare_loading()
     job.x, job.out = x, sparse_rows(values, indices, starts, stops)
-    job.multiple, job.capacity, job.value_size = multiple, capacity, values.itemsize
+    job.multiple, job.capacity, job.value_size = multiple, capacity, values.strides[0]
     head_columns = np.full(round_up(len(head), x.kernels.lanes), x.n_columns, np.uint16)
     head_columns[:len(head)] = head
     others = np.ones(round_up(x.n_columns, 64), bool)
     others[head] = False
     others = np.packbits(others, bitorder="little")
     job.chosen = Selection(<uint16_t*>address(head_columns), len(head_columns),
-                           <uint64_t*>address(others), job.out.type)
+                           <uint64_t*>address(others), runs, job.out.type)
     # No stored row is longer than a line.
     job.line = round_up(x.n_columns + multiple, x.kernels.lanes) + x.kernels.lanes
     job.block = clamp(16384 // (job.line * x.kernels.size), 1, 256)
@@ -86,7 +88,7 @@ def pack(Matrix x, dtype, head, isize capacity, isize multiple, Workers workers)
     cdef isize used = workers.pool.reserve(0)
     cdef Matrix packed = Matrix.compressed(values[:used], indices[:used], starts, stops,
                                            x.n_columns, entries.sum(), x.kernels.type == F32)
-    packed.rows.head = job.chosen.head
+    packed.rows.head, packed.rows.runs = job.chosen.head, runs
     return packed
 
 

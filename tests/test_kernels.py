@@ -76,7 +76,7 @@ def build(case):
         multiple = 4 if case["centred"] else 1
         capacity = 2 * (len(X) + 50) * (shape[1] + 40)
         head = random.permutation(shape[1])[: random.choice([0, 3, 20])]
-        matrix = _core.pack(as_matrix(X, single), dtype, head, capacity, multiple, workers)
+        matrix = _core.pack(as_matrix(X, single), dtype, capacity, head, multiple, False, workers)
         if layout == "panels":
             matrix = _core.with_panels(matrix, 50, 2**30, workers)
     else:
@@ -116,6 +116,25 @@ def test_gradient(case, loss, classes):
     check(curvature.T, weights[:, None] * P * (1 - P))
     if not matrix.sparse:
         check(matrix.largest, abs(X).max())
+
+
+@quick
+@given(cases)
+def test_runs(case):
+    dtype = np.dtype("f4" if case["single"] else "f8")
+    matrix, X, random, workers, check = build(
+        case | {"layout": "C", "features": case["features"] + 3}
+    )
+    capacity, no_head = (len(X) + 50) * (X.shape[1] + 40), np.empty(0, int)
+    matrix = _core.pack(matrix, dtype, capacity, no_head, 2, True, workers)
+    coef, weights, out = (
+        random.normal(size=(1, X.shape[1])),
+        random.random((1, len(X))),
+        X[:, :1] * 0,
+    )
+    _core.predict(matrix, coef, np.zeros(1), None, None, _core.Output.SCORES, 1, out, workers)
+    check(out, X @ coef.T)
+    check(_core.column_sums(matrix, weights, workers), (weights @ X).T)
 
 
 @quick

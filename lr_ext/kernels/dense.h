@@ -23,24 +23,24 @@ struct Prefetcher {
     }
 };
 
-template <int M>
-INLINE void dots_tile(const T* a, isize lda, const T* b, isize ldb, isize n, isize length, T* c,
+template <int M, class S>
+INLINE void dots_tile(const T* a, isize lda, const S* b, isize ldb, isize n, isize length, T* c,
                       isize ldc, bool add, Prefetcher& prefetcher) {
-    const T* lines[4];
+    const S* lines[4];
     UNROLL for (int j = 0; j < 4; j++) lines[j] = b + least(j, n - 1) * ldb;
     Vec sums[M][4];
     const isize body = (length - 1) / L * L;
     const Mask fresh = ~first_lanes(body + L - length);
     UNROLL for (int i = 0; i < M; i++) {
         const Vec last = keep(fresh, load(a + i * lda + length - L));
-        UNROLL for (int j = 0; j < 4; j++) sums[i][j] = last * load(lines[j] + length - L);
+        UNROLL for (int j = 0; j < 4; j++) sums[i][j] = last * load_as_vector<S>(lines[j] + length - L);
     }
     Prefetcher ahead = prefetcher;
     for (isize at = 0; at < body; at += L) {
         Vec left[M];
         UNROLL for (int i = 0; i < M; i++) left[i] = in_register(load(a + i * lda + at));
         UNROLL for (int j = 0; j < 4; j++) {
-            const Vec right = in_register(load(lines[j] + at));
+            const Vec right = in_register(load_as_vector<S>(lines[j] + at));
             UNROLL for (int i = 0; i < M; i++) sums[i][j] += left[i] * right;
         }
         ahead.fetch();
@@ -72,9 +72,11 @@ INLINE void for_tiles(isize m, F tile) {
     }
 }
 
-void dots(const void* left, isize lda, isize m, const void* right, isize ldb, isize n, isize length,
+template <class S>
+void dots_of(const void* left, isize lda, isize m, const void* right, isize ldb, isize n, isize length,
           void* out, isize ldc, bool add, Ahead ahead) {
-    const T *a = (const T*)left, *b = (const T*)right;
+    const T* a = (const T*)left;
+    const S* b = (const S*)right;
     T* c = (T*)out;
     if (length < L) {
         for (isize i = 0; i < m; i++)
@@ -105,8 +107,8 @@ void dots(const void* left, isize lda, isize m, const void* right, isize ldb, is
 }
 
 // `length` is above N - 1 vectors; where it is under N, the last one reaches back.
-template <int M, int N>
-INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const T* b, isize ldb, isize depth,
+template <int M, int N, class S>
+INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const S* b, isize ldb, isize depth,
                          isize length, T* c, isize ldc, T alpha, T beta, Prefetcher& prefetcher) {
     Vec sums[M][N] = {};
     const isize last = least(length, N * L) - L;
@@ -116,7 +118,7 @@ INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const T* b, isi
         Vec left[M];
         UNROLL for (int i = 0; i < M; i++) left[i] = splat(a[i * a_row]);
         UNROLL for (int j = 0; j < N; j++) {
-            const Vec right = in_register(load(b + (j == N - 1 ? last : j * L)));
+            const Vec right = in_register(load_as_vector<S>(b + (j == N - 1 ? last : j * L)));
             UNROLL for (int i = 0; i < M; i++) sums[i][j] += left[i] * right;
         }
     }
@@ -131,10 +133,12 @@ INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const T* b, isi
         }
 }
 
-void combine(const void* left, isize a_row, isize a_depth, isize m, const void* right, isize ldb,
+template <class S>
+void combine_of(const void* left, isize a_row, isize a_depth, isize m, const void* right, isize ldb,
              isize depth, isize length, void* out, isize ldc, double alpha, double beta,
              Ahead ahead) {
-    const T *a = (const T*)left, *b = (const T*)right;
+    const T* a = (const T*)left;
+    const S* b = (const S*)right;
     T* c = (T*)out;
     if (length < L) {
         for (isize i = 0; i < m; i++)
@@ -156,3 +160,9 @@ void combine(const void* left, isize a_row, isize a_depth, isize m, const void* 
             });
         });
 }
+
+constexpr auto dots = dots_of<T>;
+constexpr auto combine = combine_of<T>;
+// Narrower numbers are widened in registers.
+constexpr Products narrow_products[] = {{dots_of<uint8_t>, combine_of<uint8_t>},
+                                        {dots_of<float>, combine_of<float>}};

@@ -14,7 +14,7 @@ struct Headed {
     INLINE Vec power(Vec value) const { return x.squared ? value * value : value; }
 
     void gather(isize first, isize count, const T* b, isize ldb, T* out) const {
-        T weights[LONGEST_HEAD];
+        alignas(64) T weights[LONGEST_HEAD];
         for (isize j = 0; j < x.head; j++) weights[j] = b[head_columns[j] * ldb];
         for (isize i = 0; i < count; i++) {
             prefetch_picked(x, indices, values, first + i, first + count);
@@ -30,7 +30,7 @@ struct Headed {
     }
 
     void scatter(isize first, isize count, const T* d, T* out) const {
-        T sums[LONGEST_HEAD] = {};
+        alignas(64) T sums[LONGEST_HEAD] = {};
         const isize ahead = entries_ahead(x, first, count);
         for (isize i = 0; i < count; i++) {
             const isize row = stored_row(&x, first + i), start = x.starts[row], stop = x.stops[row];
@@ -40,16 +40,19 @@ struct Headed {
                 __builtin_prefetch(values + start + j + ahead, 0, 2);
                 store(sums + j, load(sums + j) + power(load(values + start + j)) * residual);
             }
-            for (isize e = start + x.head; e < stop; e++) out[indices[e]] += power(values[e]) * residual;
+            for (isize e = start + x.head; e < stop; e++)
+                out[indices[e]] += power(values[e]) * residual;
         }
         for (isize j = 0; j < x.head; j++) out[head_columns[j]] += sums[j];
     }
 
     // The head's products with each column go to `work`, and its own to a small dense matrix.
-    void pair_with_head(isize first, isize count, const T* weights, T* h, isize side, T* work) const {
+    void pair_with_head(isize first, isize count, const T* weights, T* h, isize side,
+                        T* work) const {
         constexpr isize RUN = 32;
         const isize head = x.head;
-        T own[LONGEST_HEAD * LONGEST_HEAD], plain[RUN * LONGEST_HEAD], weighed[RUN * LONGEST_HEAD];
+        alignas(64) T own[LONGEST_HEAD * LONGEST_HEAD], plain[RUN * LONGEST_HEAD],
+            weighed[RUN * LONGEST_HEAD];
         T* ones = work + (side - 1) * head;
         std::memset(work, 0, side * head * sizeof(T));
         for (isize done = 0; done < count; done += RUN) {
@@ -74,7 +77,8 @@ struct Headed {
         for (isize j = 0; j < head; j++) {
             T* line = h + head_columns[j] * side;
             for (isize other = 0; other < side; other++) line[other] += work[other * head + j];
-            for (isize other = 0; other < head; other++) line[head_columns[other]] += own[j * head + other];
+            for (isize other = 0; other < head; other++)
+                line[head_columns[other]] += own[j * head + other];
         }
     }
 };

@@ -36,6 +36,8 @@ struct Rows {
     Type index_type;
     // Every row begins with `head` entries of the same columns: whole vectors of T, or none.
     isize head;
+    // An entry is RUN cells of T. Only unsquared products with one column can read that.
+    bool runs;
 };
 
 // Which cells `compress` stores: the `head` columns always, and the non-zeros among the columns
@@ -44,9 +46,10 @@ struct Selection {
     const uint16_t* head_columns;
     isize head;
     const uint64_t* others;
+    bool runs;  // instead of all that, the runs that hold a non-zero
     Type type;
 };
-constexpr isize LONGEST_HEAD = 64;
+constexpr isize LONGEST_HEAD = 64, RUN = 4;
 
 // What a block's margins are compared with. Row arrays begin at the block's first row.
 struct Link {
@@ -54,10 +57,10 @@ struct Link {
     isize columns, classes;
     const int8_t* code;  // columns x classes; unused for softmax
     const int32_t* labels;
-    const double* row_weights;    // or null
+    const double* row_weights;     // or null
     const double* column_factors;  // multiply the residuals; or null
     const double* bias;
-    double* losses;  // added to, one a column (softmax: the first); or null
+    double* losses;         // added to, one a column (softmax: the first); or null
     double* residual_sums;  // added to
     // Optional results, columns x rows, with `stored_stride` numbers from column to column.
     void *curvature, *probabilities;
@@ -73,6 +76,18 @@ struct Ahead {
 // One non-zero entry of a code matrix.
 struct Vote {
     int32_t column, label, sign;
+};
+
+// c[i, j] (+)= a[i, :] . b[j, :]
+using Dots = void(const void* a, isize lda, isize m, const void* b, isize ldb, isize n,
+                  isize length, void* c, isize ldc, bool add, Ahead);
+// c[i, :] = beta * c[i, :] + alpha * sum over d of a[i * a_row + d * a_depth] * b[d, :]
+using Combine = void(const void* a, isize a_row, isize a_depth, isize m, const void* b, isize ldb,
+                     isize depth, isize length, void* c, isize ldc, double alpha, double beta,
+                     Ahead);
+struct Products {
+    Dots* dots;
+    Combine* combine;
 };
 
 struct Kernels {
@@ -93,13 +108,10 @@ struct Kernels {
     isize (*compress)(const void* line, isize length, const Selection*, uint16_t* indices,
                       void* values, const char* ahead);
 
-    // c[i, j] (+)= a[i, :] . b[j, :]
-    void (*dots)(const void* a, isize lda, isize m, const void* b, isize ldb, isize n, isize length,
-                 void* c, isize ldc, bool add, Ahead);
-    // c[i, :] = beta * c[i, :] + alpha * sum over d of a[i * a_row + d * a_depth] * b[d, :]
-    void (*combine)(const void* a, isize a_row, isize a_depth, isize m, const void* b, isize ldb,
-                    isize depth, isize length, void* c, isize ldc, double alpha, double beta,
-                    Ahead);
+    Dots* dots;
+    Combine* combine;
+    // The same for a b of U8 and of F32.
+    const Products* narrow_products;
 
     // Sparse products. `width` is 1 or a whole number of vectors.
     // out[i, :] (+)= x[i, :] @ b

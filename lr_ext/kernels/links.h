@@ -9,10 +9,12 @@ INLINE void store_result(const Link& link, void* results, isize k, isize i, Vec 
 enum Summing { NO_LOSS, BY_TERMS, BY_PRODUCT };
 
 template <Loss loss, Summing summing>
-void link_binary(const Link link, T* z, isize ld, isize count, const T* weights, const Int* labels) {
+void link_binary(const Link link, T* z, isize ld, isize count, const T* weights,
+                 const Int* labels) {
     for (isize k = 0; k < link.columns; k++, z += ld) {
         const int8_t* code = link.code + k * link.classes;
-        const T bias = T(link.bias[k]), factor = link.column_factors ? T(link.column_factors[k]) : 1;
+        const T bias = T(link.bias[k]),
+                factor = link.column_factors ? T(link.column_factors[k]) : 1;
         // A code word that fits in a lane is looked up by a shift, a longer one lane by lane.
         const bool fits = link.classes <= 32;
         Word positives = 0, negatives = 0;
@@ -56,7 +58,8 @@ void link_binary(const Link link, T* z, isize ld, isize count, const T* weights,
     }
 }
 
-INLINE void row_maxima(const T* z, isize ld, isize columns, isize count, const double* bias, T* top) {
+INLINE void row_maxima(const T* z, isize ld, isize columns, isize count, const double* bias,
+                       T* top) {
     for (isize k = 0; k < columns; k++) {
         const T shift = bias ? T(bias[k]) : 0;
         for (isize i = 0; i < count; i += L) {
@@ -68,8 +71,8 @@ INLINE void row_maxima(const T* z, isize ld, isize columns, isize count, const d
 
 // The other classes are summed apart from the row's own, so that a confident row's tiny loss and
 // residual do not come from subtracting numbers near 1.
-void link_softmax(const Link link, T* z, isize ld, isize count, const T* weights,
-                  const Int* labels, T* work) {
+void link_softmax(const Link link, T* z, isize ld, isize count, const T* weights, const Int* labels,
+                  T* work) {
     T *top = work, *others = work + ld, *own = work + 2 * ld;
     row_maxima(z, ld, link.columns, count, link.bias, top);
     for (isize i = 0; i < count; i += L) store(others + i, Vec{}), store(own + i, Vec{});
@@ -77,7 +80,8 @@ void link_softmax(const Link link, T* z, isize ld, isize count, const T* weights
         const T bias = T(link.bias[k]);
         for (isize i = 0; i < count; i += L) {
             const Mask is_own = read<Mask>(labels + i) == Int(k);
-            const Vec below = (load(z + k * ld + i) + bias) - load(top + i), e = exp_negative(below);
+            const Vec below = (load(z + k * ld + i) + bias) - load(top + i),
+                      e = exp_negative(below);
             store(z + k * ld + i, e);
             store(others + i, load(others + i) + keep(~is_own, e));
             store(own + i, load(own + i) + keep(is_own, below));
@@ -117,14 +121,18 @@ void link(const Link* link, void* margins, isize ld, isize count, void* work) {
     store(weights + last, Vec{});
     write(labels + last, Mask{});
     for (isize i = 0; i < count; i++) labels[i] = link->labels[i];
-    if (link->row_weights) for (isize i = 0; i < count; i++) weights[i] = T(link->row_weights[i]);
-    else for (isize i = 0; i < count; i++) weights[i] = 1;
+    if (link->row_weights)
+        for (isize i = 0; i < count; i++) weights[i] = T(link->row_weights[i]);
+    else
+        for (isize i = 0; i < count; i++) weights[i] = 1;
     if (count % L)
         for (isize k = 0; k < link->columns; k++)
             store(z + k * ld + last, keep(valid, load(z + k * ld + last)));
 
-    if (link->loss == SOFTMAX) return link_softmax(*link, z, ld, count, weights, labels, weights + 2 * ld);
-    auto run = link->row_weights ? link_binary<LOGISTIC, BY_TERMS> : link_binary<LOGISTIC, BY_PRODUCT>;
+    if (link->loss == SOFTMAX)
+        return link_softmax(*link, z, ld, count, weights, labels, weights + 2 * ld);
+    auto run =
+        link->row_weights ? link_binary<LOGISTIC, BY_TERMS> : link_binary<LOGISTIC, BY_PRODUCT>;
     if (!link->losses) run = link_binary<LOGISTIC, NO_LOSS>;
     if (link->loss == SQUARED)
         run = link->losses ? link_binary<SQUARED, BY_TERMS> : link_binary<SQUARED, NO_LOSS>;

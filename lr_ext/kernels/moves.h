@@ -33,7 +33,7 @@ void load_by_vectors(const Rows* x, isize first, isize count, isize columns, T* 
     for (isize i = 0; i < count; i += 4) {
         const char *rows[4], *later[4];
         T* lines[4];
-        UNROLL for (int r = 0; r < 4; r++) {
+    UNROLL for (int r = 0; r < 4; r++) {
             rows[r] = row_start(x, first + least(i + r, count - 1));
             later[r] = row_start(x, first + least(i + r + 4, count - 1));
             lines[r] = out + least(i + r, count - 1) * ld;
@@ -147,7 +147,8 @@ void copy_as(View to, View from, isize rows, isize columns) {
 }
 
 void copy(View to, View from, isize rows, isize columns, bool add) {
-    if (columns < 8 && rows > columns) {
+    auto runs_down = [](View view) { return view.row_stride == (view.type == F32 ? 4 : 8); };
+    if (rows >= 8 && (columns < 8 || (runs_down(to) && runs_down(from)))) {
         std::swap(rows, columns);
         std::swap(to.row_stride, to.column_stride);
         std::swap(from.row_stride, from.column_stride);
@@ -177,43 +178,4 @@ double largest(const void* lines, isize ld, isize count, isize length) {
     }
     for (int lane = 0; lane < L; lane++) result = top[lane] > result ? top[lane] : result;
     return result;
-}
-
-template <class V>
-isize compress_as(const T* line, isize length, const Selection chosen, uint16_t* indices,
-                  V* values, const char* ahead) {
-    constexpr int SPAN = 8 * sizeof(Word);
-    const Bits lane_bits = (Bits)ints_of([](int lane) { return 1 << lane; });
-    isize count = 0;
-    for (; count < chosen.head; count++) {
-        // A column past the end pads the head.
-        const isize j = chosen.head_columns[count];
-        indices[count] = uint16_t(j < length ? j : 0);
-        values[count] = j < length ? V(line[j]) : 0;
-    }
-    for (isize start = 0; start < length; start += SPAN) {
-        Bits marks{}, bits = lane_bits;
-        for (isize j = start; j < least(start + SPAN, length); j += L, bits <<= L) {
-            marks |= (Bits)(load(line + j) != 0) & bits;
-            __builtin_prefetch(ahead + j * sizeof(V), 0, 2);
-        }
-        Word non_zeros = 0;
-        UNROLL for (int lane = 0; lane < L; lane++) non_zeros |= marks[lane];
-        non_zeros &= Word(chosen.others[start / 64] >> start % 64);
-        for (; non_zeros; non_zeros &= non_zeros - 1, count++) {
-            const isize j = start + __builtin_ctzll(non_zeros);
-            indices[count] = uint16_t(j);
-            values[count] = V(line[j]);
-        }
-    }
-    return count;
-}
-
-isize compress(const void* line, isize length, const Selection* chosen, uint16_t* indices,
-               void* values, const char* ahead) {
-    isize count = 0;
-    with_stored_type(chosen->type, [&](auto cell) {
-        count = compress_as((const T*)line, length, *chosen, indices, (decltype(cell)*)values, ahead);
-    });
-    return count;
 }

@@ -36,11 +36,12 @@ INLINE isize whole_vectors(isize count) { return (count + L - 1) / L * L; }
 
 // Compilers widen bytes and floats poorly, so x86 gets its one instruction by name.
 template <class S>
-INLINE Vec load_as_vector(const char* from) {
+INLINE Vec load_as_vector(const void* from) {
     if constexpr (std::is_same_v<S, T>) return read<Vec>(from);
 #if VECTOR_BYTES == 32
     else if constexpr (std::is_same_v<S, uint8_t> && SINGLE)
-        return (Vec)_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_set_epi64x(0, read<int64_t>(from))));
+        return (Vec)_mm256_cvtepi32_ps(
+            _mm256_cvtepu8_epi32(_mm_set_epi64x(0, read<int64_t>(from))));
     else if constexpr (std::is_same_v<S, uint8_t>)
         return (Vec)_mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(read<int32_t>(from))));
     else if constexpr (std::is_same_v<S, float>) return (Vec)_mm256_cvtps_pd(read<__m128>(from));
@@ -48,10 +49,11 @@ INLINE Vec load_as_vector(const char* from) {
     else if constexpr (std::is_same_v<S, uint8_t> && SINGLE)
         return (Vec)_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(read<__m128i>(from)));
     else if constexpr (std::is_same_v<S, uint8_t>)
-        return (Vec)_mm512_cvtepi32_pd(_mm256_cvtepu8_epi32(_mm_set_epi64x(0, read<int64_t>(from))));
+        return (Vec)_mm512_cvtepi32_pd(
+            _mm256_cvtepu8_epi32(_mm_set_epi64x(0, read<int64_t>(from))));
     else if constexpr (std::is_same_v<S, float>) return (Vec)_mm512_cvtps_pd(read<__m256>(from));
 #endif
-    else return vec_of([&](int lane) { return read<S>(from + lane * sizeof(S)); });
+    else return vec_of([&](int lane) { return read<S>((const S*)from + lane); });
 }
 
 INLINE void store_first(T* to, Vec v, isize count) {

@@ -17,7 +17,7 @@ INLINE void spread_four(const V* values, Unit (&out)[4]) {
         out[2] = shuffle<Repeat<2 % GROUP>>(four, four, Lanes{});
         out[3] = shuffle<Repeat<3 % GROUP>>(four, four, Lanes{});
     } else {
-        UNROLL for (int u = 0; u < 4; u++) out[u] = in_all_lanes(Unit{}, as_number<T>(values[u]));
+    UNROLL for (int u = 0; u < 4; u++) out[u] = in_all_lanes(Unit{}, as_number<T>(values[u]));
     }
 }
 
@@ -205,9 +205,11 @@ NOINLINE void pair_rows(const Rows x, const I* indices, const V* values, isize f
 }
 
 #include "headed.h"
+#include "runs.h"
 
 void gather(const Rows* x, isize first, isize count, const void* b, isize ldb, isize width,
             void* out, bool add) {
+    if (x->runs) return gather_runs(x, first, count, (const T*)b, (T*)out);
     if (Headed::serves(x, width) && !add) return Headed{*x}.gather(first, count, (const T*)b, ldb, (T*)out);
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
         gather_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
@@ -216,6 +218,7 @@ void gather(const Rows* x, isize first, isize count, const void* b, isize ldb, i
 }
 
 void scatter(const Rows* x, isize first, isize count, const void* d, isize width, void* out) {
+    if (x->runs) return scatter_runs(x, first, count, (const T*)d, (T*)out);
     if (Headed::serves(x, width)) return Headed{*x}.scatter(first, count, (const T*)d, (T*)out);
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
         scatter_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,

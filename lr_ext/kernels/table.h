@@ -4,10 +4,11 @@
 #include "moves.h"
 #include "dense.h"
 #include "sparse.h"
+#include "compress.h"
 #include "links.h"
 
-constexpr Kernels table = {L,       sizeof(T), SINGLE ? F32 : F64,
-                           load_rows, load_columns, copy, weigh, largest, compress,
-                           dots, combine,
-                           gather, scatter, pair_products,
-                           link, finish_margins, decode, softmax, argmax};
+constexpr Kernels table = {
+    L,       sizeof(T), SINGLE ? F32 : F64, load_rows, load_columns,   copy,
+    weigh,   largest,   compress,           dots,      combine,        narrow_products,
+    gather,  scatter,   pair_products,      link,      finish_margins, decode,
+    softmax, argmax};

@@ -52,7 +52,8 @@ void Pool::drain(int thread) {
 void Pool::run(Task task, void* context, std::ptrdiff_t count, int threads) {
     reserved_ = 0;
     if (threads == 1) {
-        for (std::ptrdiff_t index = 0; index < count && !cancelled(); index++) task(context, index, 0);
+        for (std::ptrdiff_t index = 0; index < count && !cancelled(); index++)
+            task(context, index, 0);
         return;
     }
     task_ = task, context_ = context, count_ = count, active_ = threads;

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit._core import Targets
+from logitkit._costs import CALL_CYCLES
 from logitkit._design import Design
 from logitkit._storage import Array
-
-# What one more call costs, in cycles.
-CALL_CYCLES = 60_000
 
 
 def select(

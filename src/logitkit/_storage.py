@@ -48,10 +48,9 @@ class Csr(NamedTuple):
         return csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
 
     def without_repeats(self) -> "Csr":
-        matrix = self.to_scipy()
-        if matrix.has_canonical_format:
+        if not _core.has_repeats(self.indices, self.pointers, self.shape[1]):
             return self
-        matrix = matrix.copy()
+        matrix = self.to_scipy().copy()
         matrix.sum_duplicates()
         return Csr.from_scipy(matrix)
 

@@ -187,7 +187,7 @@ class Exact(Model):
         design, weights, curvature, probabilities = problem.rows()
         weights = curvature[0] if probabilities is None else weights
         matrix, self.squares = design.hessian(weights, probabilities, problem.penalty)
-        self.factor = _core.Cholesky(matrix, 1e-13, design.workers)
+        self.factor = _core.Cholesky(matrix, 1e-14, design.workers, lift=True)
 
     @staticmethod
     def cost(design: Design, columns: int, problems: int) -> Cost | None:

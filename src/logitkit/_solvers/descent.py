@@ -7,6 +7,7 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._design import Design
+from logitkit._layouts import Work
 from logitkit._loss import Loss, select
 from logitkit._storage import Array, Csr, as_matrix
 
@@ -90,8 +91,9 @@ def _by_passes(
 ) -> None:
     n = design.n_rows
     columns = targets.columns if targets.code is None else np.count_nonzero(targets.code[:, 0])
-    design.repack(int(columns), steps.epochs)
-    update = _Update(design, theta, steps)
+    design.repack(Work(int(columns), steps.epochs, passes_only=targets.columns == 1))
+    # The dense kernels hold the model class by class, and the sparse ones feature by feature.
+    update = _Update(design, np.array(theta, order="C" if design.matrix.sparse else "F"), steps)
     whole = Loss(design, targets), _rows_seen(targets)
     for losses in curve:
         if steps.batch == n:
@@ -104,7 +106,8 @@ def _by_passes(
                 losses[:] = update(Loss(design.take(rows), batch), _rows_seen(batch))
         progress(1)
         if not np.isfinite(losses).all():
-            return
+            break
+    theta[:] = update.theta
 
 
 def _rows_seen(targets: _core.Targets) -> Array | int:
@@ -128,7 +131,7 @@ class _Update:
 
     def __call__(self, loss: Loss, rows: Array | int) -> Array:
         theta, gradient, rate, l2 = self.theta, self.gradient, self.steps.rate, self.steps.l2
-        model = theta.copy() if self.scale is None and self.shift is not None else theta
+        model = theta.copy("K") if self.scale is None and self.shift is not None else theta
         if self.scale is not None:
             model = theta * self.scale
         if self.shift is not None:
@@ -147,13 +150,16 @@ class _Update:
         if not isinstance(rows, int):
             gradient /= rows
             rows = 1
-        _core.move(theta, gradient, -rate / rows, theta, self.workers)
+        flat = theta.ravel("K")
+        _core.move(flat, gradient.ravel("K"), -rate / rows, flat, self.workers)
         return losses
 
 
 def sample_loss(design: Design, targets: _core.Targets, theta: Array, steps: Steps) -> float:
     """The model's loss over that of the zero model, on up to 2,000 rows."""
-    rows = np.linspace(0, design.n_rows - 1, min(design.n_rows, 2000), dtype=np.int64)
+    # The check should cost little beside the fit.
+    count = min(design.n_rows, 2000, max(100, design.n_rows * steps.epochs // 100))
+    rows = np.linspace(0, design.n_rows - 1, count, dtype=np.int64)
     model = theta * np.append(steps.scale, 1)[:, None]
     model[-1] -= np.einsum("j,jk->k", steps.mean - design.center, model[:-1])
     sample = select(targets, rows)

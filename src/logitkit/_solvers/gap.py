@@ -18,21 +18,27 @@ def trend(gains: list[float]) -> tuple[float, float]:
     return rate, late * rate ** (window - 1) * (1 - rate) / (1 - rate**window)
 
 
-def from_exact_model(gains: list[float], predicted: float) -> tuple[float, float]:
-    """The gap and the rate, after these `gains` since the Hessian was built."""
-    if not gains:
-        return predicted, 0.01
+def _extrapolate(gains: list[float], predicted: float) -> tuple[float, float]:
+    """The predicted gain and all that would follow it at the present rate; and that rate."""
     rate, latest = trend([*gains, predicted])
     return max(predicted, latest) / (1 - rate) ** 1.5, rate
+
+
+def from_exact_model(gains: list[float], on_model: int, predicted: float) -> tuple[float, float]:
+    """The gap and the rate, where the last `on_model` gains came after the Hessian was built."""
+    gap, rate = _extrapolate(gains[-on_model:], predicted) if on_model else (predicted, 0.01)
+    # A long fit is among saturated rows, where one quadratic model does not reach far.
+    recent = min(len(gains) // 16, 3)
+    return max(gap, sum(gains[len(gains) - recent :])), rate
 
 
 def from_crude_model(
     gains: list[float], on_model: int, on_kind: int, predicted: float, bound: float, softmax: bool
 ) -> tuple[float, float]:
-    """The same, where the last `on_model` gains were on this build and `on_kind` on its kind."""
+    """The same, where the last `on_kind` gains came from models of this kind."""
     if on_model < 2:
         return 100 * predicted, 1.0
-    gap, rate = from_exact_model(gains[-on_model:], predicted)
+    gap, rate = _extrapolate(gains[-on_model:], predicted)
     if on_kind > 30:
         # Slow convergence comes in fits and starts, so a long stretch must have gained little.
         gap = max(gap, sum(gains[-(on_kind - 30) // 3 :]))

@@ -103,6 +103,7 @@ class Objective:
         )
         self.least_penalty = float(penalty[:-1].min())
         self.least_weight = 1.0 if targets.weights is None else float(targets.weights.min())
+        self.total_weight = design.n_rows if targets.weights is None else targets.weights.sum()
         # A loss under this has every row right, which without a penalty proves separation.
         free = not penalty[:-1].any() and targets.offset is None
         self.perfect_loss = 1e-3 * self.least_weight if free else 0

@@ -3,7 +3,7 @@
 import math
 
 from logitkit._design import Design
-from logitkit._loss import CALL_CYCLES
+from logitkit._costs import CALL_CYCLES
 from logitkit._solvers.curvature import LADDER, Exact, Model
 from logitkit._solvers.gap import trend
 

@@ -71,8 +71,7 @@ def merge_singletons(design: Design, penalty: Array, columns: int) -> Reduction 
     new_penalty, inverse = _penalties(penalty, kept, X.shape[0])
     arrays = _core.merge_columns(*X[:3], places, inverse, len(kept), int(counts[kept].sum()))
     merged = Csr(*arrays, (X.shape[0], len(new_penalty) - 1))
-    reduced = Design(merged, design.workers, single=design.single, centred=False, rows=design.rows)
-    reduced.budget = min(reduced.budget, design.budget - merged.nbytes)
+    reduced = design.stand_in(merged, design.rows)
     norms = merged.values[merged.pointers[1:] - 1].astype(float)
     squares = (norms if design.rows is None else norms[design.rows])[:, None] ** 2
     squares[squares == 0] = np.inf
@@ -108,7 +107,7 @@ def row_space(design: Design, penalty: Array) -> Reduction | None:
         factor.solve(margins)
         return margins
 
-    reduced = Design(Z, design.workers, single=False, centred=False)
+    reduced = design.stand_in(Z, None)
     return Reduction(design, reduced, new_penalty, kept, inverse, solve)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._design import Design
+from logitkit._layouts import Work
 from logitkit._loss import select
 from logitkit._solvers import reduction, sampling
 from logitkit._solvers.curvature import Exact, Model
@@ -82,7 +83,8 @@ class Ridge:
 
     def _direct(self, start: Array | None) -> Fit:
         design, (columns, problems) = self.design, self.shape
-        theta = self._base_rates()
+        totals = self._class_totals()
+        theta = self._base_rates(totals)
         size = theta.size
         if start is not None and self._value(start) < self._value(theta):
             theta = np.ascontiguousarray(start)
@@ -99,11 +101,13 @@ class Ridge:
         code = self.targets.code
         width = columns if code is None else int(np.count_nonzero(code)) // code.shape[1]
         grams = 4 * problems * (1 + columns * (columns - 1) // 8) if size < 1000 * problems else 0
-        design.repack(width, 20, grams)
+        center = design.center
+        design.repack(Work(width, 20, grams))
+        theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])
         plan, models = Plan(design, columns, problems), None
         if start is None and plan.step * problems > 5e6:
             theta, models = self._rough_start(plan, theta)
-        return self._minimise(plan, theta, models, self._goal(plan))[0]
+        return self._minimise(plan, theta, models, self._goal(plan, totals))[0]
 
     def _value(self, theta: Array) -> float:
         loss = sum(self.design.gradient(self.targets, theta, np.empty_like(theta)))
@@ -115,13 +119,12 @@ class Ridge:
             return _core.count_values(targets.labels, classes)
         return np.bincount(targets.labels, targets.weights, classes)
 
-    def _base_rates(self) -> Array:
+    def _base_rates(self, totals: Array) -> Array:
         """The best model without features, apart from the spread of any offset."""
         targets, code = self.targets, self.targets.code
         theta = np.zeros((len(self.penalty), targets.columns))
         if self.penalty[-1]:
             return theta
-        totals = self._class_totals()
         if code is None:
             theta[-1] = np.log(totals)
         elif len(totals) == 2:
@@ -136,12 +139,11 @@ class Ridge:
             theta[-1] -= theta[-1].sum() / targets.columns
         return theta
 
-    def _goal(self, plan: Plan) -> Goal:
+    def _goal(self, plan: Plan, totals: Array) -> Goal:
         if plan.newton_step < 2e6 and self.tol <= 1e-7:
             return Goal(1e-12, math.inf, self.max_steps, polish=True)
         # The gap is an estimate, so leave a margin.
         relative = max(self.tol / 4, 1e-14)
-        totals = self._class_totals()
         if len(totals) == 2 and totals.min() < 0.005 * totals.sum():
             # Rare events make the objective flat, and the coefficients slow to settle.
             relative = max(relative / 1000, 1e-14)

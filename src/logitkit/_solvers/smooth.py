@@ -133,8 +133,7 @@ class Minimiser:
         )
         predicted = abs(self.slope) / 2
         if self.kind is Exact:
-            gains = at.gains[len(at.gains) - self.on_model :]
-            estimate, self.rate = gap.from_exact_model(gains, predicted)
+            estimate, self.rate = gap.from_exact_model(at.gains, self.on_model, predicted)
         else:
             softmax = self.problem.columns > 1
             estimate, self.rate = gap.from_crude_model(
@@ -180,7 +179,9 @@ class Minimiser:
         if not near or credit < 1 or self.goal.rough:
             return False
         reach = self.at.reach()
-        return reach < 0.3 and reach * self.problem.design.largest < 0.3
+        # The diagonal often shows a large value without a search for it.
+        at_least = math.sqrt(4 * self.model.squares.max() / self.problem.objective.total_weight)
+        return reach * max(at_least, 1) < 0.3 and reach * self.problem.design.largest < 0.3
 
     def _finish(self, free_step: bool) -> Asks[None]:
         if free_step:

@@ -1,0 +1,61 @@
+"""A centre for X, which keeps columns far from zero from cancelling.
+
+It is a sample's median. That ignores outliers, and turns a column that is mostly one value, such
+as a standardised dummy, into mostly zeros.
+"""
+
+import numpy as np
+
+from logitkit._storage import Array, Csr
+
+# Under this many cells, a choice takes longer than it can save.
+SMALL = 50_000
+
+
+def spread(n_rows: int, count: int, rows: Array | None) -> Array:
+    """Numbers of some of the `rows`, or of all X's, at a step that no period of the data shares."""
+    if count >= n_rows:
+        picks = np.arange(n_rows)
+    else:
+        picks = (np.arange(count) * 0.6180339887498949 % 1 * n_rows).astype(np.int64)
+    return picks if rows is None else rows[picks]
+
+
+def quartiles(X: Array, rows: Array | None) -> Array:
+    count = min(63, max(5, 40_000 // X.shape[1]))
+    sample = X[spread(len(X if rows is None else rows), count, rows)]
+    sample.sort(axis=0)
+    picks = [len(sample) * quarter // 4 for quarter in (1, 2, 3)]
+    return sample[picks].astype(float, order="C")
+
+
+def dense_center(X: Array, rows: Array | None, single: bool) -> Array | None:
+    """None if no column needs one, as the kernels can then read X where it lies."""
+    if X.size < SMALL and rows is None:
+        sample = X[:: len(X) // 7 + 1].astype(float, order="C")
+        sample.sort(axis=0)
+        middle: Array = sample[len(sample) // 2]
+        return middle
+    low, median, high = quartiles(X, rows)
+    return median if (abs(median) > (30 if single else 1e3) * (high - low)).any() else None
+
+
+def shift_far_columns(X: Csr, rows: Array | None) -> tuple[Csr, Array | None]:
+    """Centre the columns that have no zeros and little spread. No others need it."""
+    n_rows = X.shape[0] if rows is None else len(rows)
+    spans = [slice(*X.pointers[row : row + 2]) for row in spread(n_rows, 15, rows)]
+    indices = np.concatenate([X.indices[span] for span in spans])
+    values = np.concatenate([X.values[span] for span in spans])
+    columns, position, counts = np.unique(indices, return_inverse=True, return_counts=True)
+    low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+    np.minimum.at(low, position, values)
+    np.maximum.at(high, position, values)
+    # Ones are a dummy that is usually set.
+    far = (counts >= len(spans)) & (abs(low) > 30 * (high - low)) & (low != 1)
+    if not far.any():
+        return X, None
+    X, center = X.without_repeats(), np.zeros(X.shape[1])
+    center[columns[far]] = low[far]
+    stored = X.indices if rows is None else X.to_scipy()[rows].indices
+    center[np.bincount(stored, minlength=len(center)) < n_rows] = 0
+    return X._replace(values=X.values - center.astype(X.dtype)[X.indices]), center

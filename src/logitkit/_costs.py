@@ -1,0 +1,36 @@
+"""Rough costs in cycles. They steer choices, so they depend on the data and never on a clock."""
+
+import math
+from typing import NamedTuple
+
+# What one more call into the kernels costs.
+CALL_CYCLES = 60_000
+
+
+class RowCost(NamedTuple):
+    """The cost of one row: dense, or else of `non_zeros` entries that are multiplied one by one."""
+
+    features: int
+    itemsize: int
+    single: bool
+    shifted: bool
+    non_zeros: float | None = None
+
+    def vectors(self, columns: int) -> int:
+        return math.ceil(columns / (8 if self.single else 4))
+
+    def in_pass(self, columns: int) -> float:
+        link = columns * (6 if self.single else 14)
+        if self.non_zeros is not None:
+            per_entry = 2.6 if columns == 1 else 1.6 + 1.5 * self.vectors(columns)
+            return link + 20 + self.non_zeros * per_entry
+        products = (1.25 * columns + 2 * self.shifted) / (8 if self.single else 4)
+        return link + self.features * max(products, self.itemsize / 6)
+
+    def in_gram(self, count: int = 1, *, single: bool = False) -> float:
+        if self.non_zeros is None:
+            side = self.features + 4
+            return side + count * side**2 / (24 if single else 12)
+        vectors = math.ceil(count / 4)
+        cache_misses = 2 if vectors * self.features**2 > 60_000 else 1
+        return 0.7 * (self.non_zeros + 3) ** 2 * vectors * cache_misses
