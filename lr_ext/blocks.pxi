@@ -45,8 +45,9 @@ cdef class Blocks(Job):
             raise ValueError("A matrix of runs serves only plain products with one column")
         if x.sparse:
             self.width = 1 if columns == 1 else round_up(columns, k.lanes)
-            self.block = clamp(min(16384 // (self.width * k.size), (1500 if x.rows.runs else 6000) * x.n_rows // (x.entries + 1)),
-                               16, 256)
+            # Both the margins and the entries stay in the cache from one product to the next.
+            self.block = (1500 if x.rows.runs else 6000) * x.n_rows // (x.entries + 1)
+            self.block = clamp(min(self.block, 16384 // (self.width * k.size)), 16, 256)
             cycles = products * x.entries * (1.0 + self.width // k.lanes)
         else:
             self.by_column = p < k.lanes or (
@@ -93,7 +94,8 @@ cdef class Blocks(Job):
         cdef const Kernels* k = self.k
         cdef isize p = self.x.n_columns, used = 0, weights_size = 0
         if not (self.x.sparse or self.in_place):
-            claim(&self.per_thread, k.size * (p * self.ld if self.by_column else self.block * self.line))
+            claim(&self.per_thread,
+                  k.size * (p * self.ld if self.by_column else self.block * self.line))
         self.z_at = claim(&self.per_thread, k.size * self.columns * self.ld)
         self.by_row_at = claim(&self.per_thread, k.size * self.block * self.width)
         self.work_at = claim(&self.per_thread, k.size * 5 * self.ld)
@@ -166,7 +168,8 @@ cdef class Blocks(Job):
     cdef Ahead next_block(self, Block* b, int product) noexcept nogil:
         """The share of the next block that a product fetches while it works on this one."""
         cdef const Rows* rows = &self.x.rows
-        if rows.picks != NULL or not 0 < rows.row_stride <= 2 * self.x.n_columns * rows.column_stride:
+        cdef isize row_bytes = self.x.n_columns * rows.column_stride
+        if rows.picks != NULL or not 0 < rows.row_stride <= 2 * row_bytes:
             return NOTHING
         cdef isize after = b.first + b.count
         cdef isize size = min(b.count, self.x.n_rows - after) * rows.row_stride // self.products
@@ -189,14 +192,15 @@ cdef class Blocks(Job):
             # A few columns at a time, so that the hardware can follow their streams.
             for j in range(0, p, 16):
                 self.tiles.combine(self.weights + j * k.size, self.ldw, 1, self.columns,
-                          b.x + j * b.ldx * cell, b.ldx, min(16, p - j), b.count,
-                          b.z, self.ld, 1, j > 0, NOTHING)
+                                   b.x + j * b.ldx * cell, b.ldx, min(16, p - j), b.count, b.z,
+                                   self.ld, 1, j > 0, NOTHING)
         elif self.blas:
-            self.matmul(make_view(self.weights, self.ldw, 1, k.type), make_view(b.x, 1, b.ldx, k.type),
-                        self.z_view(b.z), self.columns, p, b.count)
+            self.matmul(make_view(self.weights, self.ldw, 1, k.type),
+                        make_view(b.x, 1, b.ldx, k.type), self.z_view(b.z), self.columns, p,
+                        b.count)
         else:
-            self.tiles.dots(self.weights, self.ldw, self.columns, b.x, b.ldx, b.count, p, b.z, self.ld, False,
-                   self.next_block(b, 0))
+            self.tiles.dots(self.weights, self.ldw, self.columns, b.x, b.ldx, b.count, p, b.z,
+                            self.ld, False, self.next_block(b, 0))
         if self.offset.data != NULL:
             k.copy(self.z_view(b.z), transposed(moved(self.offset, b.first, 0)),
                    self.columns, b.count, True)
@@ -220,15 +224,16 @@ cdef class Blocks(Job):
             self.by_rows(b, b.by_row)
             k.scatter(&self.x.rows, b.first, b.count, b.by_row, self.width, sums)
         elif self.by_column:
-            self.tiles.dots(b.z, self.ld, self.columns, b.x, b.ldx, p, b.count, sums, self.line, True, NOTHING)
+            self.tiles.dots(b.z, self.ld, self.columns, b.x, b.ldx, p, b.count, sums, self.line,
+                            True, NOTHING)
         elif self.blas:
             product = make_view(sums + self.columns * self.line * k.size, self.line, 1, k.type)
             self.matmul(self.z_view(b.z), make_view(b.x, b.ldx, 1, k.type), product,
                         self.columns, b.count, p)
             k.copy(make_view(sums, self.line, 1, k.type), product, self.columns, p, True)
         else:
-            self.tiles.combine(b.z, self.ld, 1, self.columns, b.x, b.ldx, b.count, p, sums, self.line, 1, 1,
-                      self.next_block(b, self.products - 1))
+            self.tiles.combine(b.z, self.ld, 1, self.columns, b.x, b.ldx, b.count, p, sums,
+                               self.line, 1, 1, self.next_block(b, self.products - 1))
 
     cdef void matmul(self, View a, View b, View out, isize m, isize depth, isize n) noexcept nogil:
         with gil:

@@ -22,7 +22,8 @@ cdef class Cholesky(Job):
     def __init__(self, matrix, double threshold, Workers workers, bint lift=False):
         cdef View view = view_of(matrix)
         cdef isize side = len(matrix), top = 0
-        self.matrix, self.u, self.side, self.k = matrix, view.data, side, kernels_for(view.type == F32)
+        self.matrix, self.u, self.side = matrix, view.data, side
+        self.k = kernels_for(view.type == F32)
         self.inverse_pivots = empty(side)
         self.inverses = <double*>address(self.inverse_pivots)
         # The diagonal waits here, each entry until its pivot is known.

@@ -193,8 +193,8 @@ cdef class DenseDescent(Descent):
         memcpy(self.shared + s.part * sums_size, s.sums, 16 * columns)
         self.workers.pool.barrier(self.threads)
         for other in range(self.threads):
-            k.copy(make_view(s.sums, 0, 1, F64), make_view(self.shared + other * sums_size, 0, 1, F64),
-                   1, 2 * columns, other > 0)
+            k.copy(make_view(s.sums, 0, 1, F64),
+                   make_view(self.shared + other * sums_size, 0, 1, F64), 1, 2 * columns, other > 0)
         memcpy(s.z, own - start * k.size, columns * self.ld * k.size)
 
     cdef void update(self, Stepper* s, isize first, isize count) noexcept nogil:
@@ -294,7 +294,8 @@ cdef class SparseDescent(Descent):
         if not 0.01 < self.shrink:
             self.fold(s)
         if self.shrink != 1:
-            k.combine(NULL, 0, 0, self.columns, s.z, 0, 0, count, s.z, self.ld, 0, 1 / self.shrink, NOTHING)
+            k.combine(NULL, 0, 0, self.columns, s.z, 0, 0, count, s.z, self.ld, 0, 1 / self.shrink,
+                      NOTHING)
         k.copy(make_view(self.by_row, 1, self.width, k.type), make_view(s.z, self.ld, 1, k.type),
                self.columns, count, False)
         k.scatter(&s.rows, first, count, self.by_row, self.width, s.weights)

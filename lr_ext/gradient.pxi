@@ -33,7 +33,8 @@ cdef class Gradient(Blocks):
         self.totals_stride = round_up(2 * self.columns + 1, 8)
         claim(&shared, 8 * row_slots * self.totals_stride)
         cdef isize sums_at = claim(&shared, 8 * (self.slots - 1) * p * self.columns)
-        cdef isize residuals_at = claim(&shared, size * x.n_rows * self.width if x.panel_rows else 0)
+        cdef isize residuals_at = claim(&shared,
+                                        size * x.n_rows * self.width if x.panel_rows else 0)
         cdef char* memory = self.allocate(
             weights, 0 if self.sums_in_place else self.sums_size * (1 + self.blas), shared)
         self.totals, self.slot_sums = <double*>memory, <double*>(memory + sums_at)
@@ -76,8 +77,10 @@ cdef class Gradient(Blocks):
         cdef isize n = self.x.n_rows, p = self.x.n_columns
         cdef isize start = share(n, slot, self.slots, 16), stop = share(n, slot + 1, self.slots, 16)
         cdef isize first = start, run_stop
-        cdef isize run = max(FLUSH_ROWS, 64 * p * n // (self.x.entries + 1)) if self.k.size == 4 else n
+        cdef isize run = n
         cdef char* row
+        if self.k.size == 4:
+            run = max(FLUSH_ROWS, 64 * p * n // (self.x.entries + 1))
         if self.x.panel_rows:
             while first < stop and not self.workers.should_stop():
                 self.find_residuals(b, first, stop, slot)
@@ -99,8 +102,9 @@ cdef class Gradient(Blocks):
                 self.backward(b, sums)
                 first += b.count
             if not self.sums_in_place:
-                self.k.copy(result, self.model_view(sums, self.width if self.x.sparse else self.line),
-                            p, self.columns, add)
+                self.k.copy(result,
+                            self.model_view(sums, self.width if self.x.sparse else self.line), p,
+                            self.columns, add)
             add = True
 
     cdef void find_residuals(self, Block* b, isize first, isize stop, isize slot) noexcept nogil:
@@ -138,8 +142,9 @@ cdef class Gradient(Blocks):
                           self.residuals + panel * panel_rows * self.width * self.k.size,
                           self.width, self.width, sums, (panel - start) % run > 0)
             if panel == stop - 1 or (panel - start) % run == run - 1:
-                self.k.copy(moved(self.result_of(slot), first, 0), self.model_view(sums, self.width),
-                            count, self.columns, panel - start >= run)
+                self.k.copy(moved(self.result_of(slot), first, 0),
+                            self.model_view(sums, self.width), count, self.columns,
+                            panel - start >= run)
 
 
 def gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature=None,

@@ -43,11 +43,13 @@ cdef class Gram(Job):
                 for m in range(self.count):
                     if self.workers.should_stop():
                         return
-                    self.add_products(columns, factors + m * self.ld * k.size, base + self.weighed_at,
-                                      round_up(rows, k.lanes), sums + m * self.side * self.side * k.size)
+                    self.add_products(columns, factors + m * self.ld * k.size,
+                                      base + self.weighed_at, round_up(rows, k.lanes),
+                                      sums + m * self.side * self.side * k.size)
             first += rows
 
-    cdef void find_factors(self, char* lines, char* factors, isize first, isize rows) noexcept nogil:
+    cdef void find_factors(self, char* lines, char* factors, isize first,
+                           isize rows) noexcept nogil:
         """A line of row weights for each Gram matrix: w, or w * p_a * p_b for each a < b."""
         cdef const Kernels* k = self.k
         cdef isize a, line = self.ld * k.size
@@ -62,8 +64,8 @@ cdef class Gram(Job):
                self.classes, rows, False)
         for a in range(self.classes - 1):
             k.weigh(probabilities + a * line, self.ld, 1, weights, rows, lines + line)
-            k.weigh(probabilities + (a + 1) * line, self.ld, self.classes - 1 - a, lines + line, rows,
-                    factors)
+            k.weigh(probabilities + (a + 1) * line, self.ld, self.classes - 1 - a, lines + line,
+                    rows, factors)
             factors += (self.classes - 1 - a) * line
 
     cdef void add_products(self, const char* columns, const char* factors, char* weighed,
@@ -77,9 +79,10 @@ cdef class Gram(Job):
             k.weigh(columns + top * line, self.ld, height, factors, length, weighed)
             for a in range(top, corner, 6):
                 k.dots(weighed + (a - top) * line, self.ld, min(6, side - a), columns + a * line,
-                       self.ld, corner - a, length, sums + (a * side + a) * k.size, side, True, NOTHING)
-            k.dots(weighed, self.ld, height, columns + corner * line, self.ld, side - corner, length,
-                   sums + (top * side + corner) * k.size, side, True, NOTHING)
+                       self.ld, corner - a, length, sums + (a * side + a) * k.size, side, True,
+                       NOTHING)
+            k.dots(weighed, self.ld, height, columns + corner * line, self.ld, side - corner,
+                   length, sums + (top * side + corner) * k.size, side, True, NOTHING)
 
 
 def gram(Matrix x, weights, Workers workers, probabilities=None):

@@ -1,7 +1,7 @@
 # L-BFGS around a fixed model P of the curvature, in two sweeps a step.
 #
-# With y the change of the gradient over a step s, it keeps s and u = P⁻¹y. Every product with y is
-# then a difference of products with two gradients, and the two-loop recursion runs on those numbers.
+# With y the change of the gradient over a step s, it keeps s and u = P⁻¹y. Every product with y
+# is then a difference of products with two gradients, and the two-loop recursion runs on those.
 
 cdef enum:
     MOST_PAIRS = 32

@@ -110,6 +110,9 @@ cdef Rows sparse_rows(values, indices, starts, stops) except *:
     return rows
 
 
+cdef dict LOSSES = {"logistic": LOGISTIC, "squared": SQUARED, "softmax": SOFTMAX}
+
+
 cdef class Targets:
     """A loss, with each row's int32 class, weight and offsets.
 
@@ -124,7 +127,7 @@ cdef class Targets:
     def __init__(self, loss, isize columns, labels, code, weights=None, offset=None):
         self.loss, self.columns, self.labels = loss, columns, labels
         self.code, self.weights, self.offset = code, weights, offset
-        self.link.loss = SOFTMAX if loss == "softmax" else SQUARED if loss == "squared" else LOGISTIC
+        self.link.loss = LOSSES[loss]
         self.link.columns = columns
         self.link.classes = self.classes = columns if code is None else code.shape[1]
         self.link.code = <const int8_t*>address(code)

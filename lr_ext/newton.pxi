@@ -28,14 +28,16 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
             far = steps and value - trial_value > 0.02 * trial_value and new_slope > slope
             length = min(max(length * slope / (slope - new_slope), 1), 2) if far else 1
             value = trial_value
-            factor = Cholesky(hessian(x, weights, probabilities, penalty, workers)[0], 1e-13, workers)
+            matrix = hessian(x, weights, probabilities, penalty, workers)[0]
+            factor = Cholesky(matrix, 1e-14, workers, True)
             slope = -solve_hessian(factor, slopes, direction)
             move(direction, direction, -2, direction, workers)
             steps += 1
             if -slope < 1e-11 * value and bound < 1e-8 * value:
                 gap = abs(slope) / 2
                 # A step that moves no margin far cannot overshoot, and needs no check.
-                if x.largest and largest(direction.ravel(), workers) * len(theta) * max(x.largest, 1) < 0.3:
+                reach = largest(direction.ravel(), workers) * len(theta)
+                if x.largest and reach * max(x.largest, 1) < 0.3:
                     move(theta, direction, 1, theta, workers)
                     break
             elif not -slope > 1e-20 * value:

@@ -48,7 +48,8 @@ cdef class Packing(Job):
     cdef inline void clear(self, isize start, isize stop) noexcept nogil:
         if start < stop:
             memset(<char*>self.out.indices + 2 * start, 0, 2 * (stop - start))
-            memset(<char*>self.out.values + self.value_size * start, 0, self.value_size * (stop - start))
+            memset(<char*>self.out.values + self.value_size * start, 0,
+                   self.value_size * (stop - start))
 
 
 def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Workers workers):
@@ -150,9 +151,11 @@ cdef class Transposition(Job):
         if self.workers.should_stop():
             return
         if self.x.rows.index_type == U16:
-            transpose_indexed(self.x, index, <const uint16_t*>self.x.rows.indices, &self.workers.pool)
+            transpose_indexed(self.x, index, <const uint16_t*>self.x.rows.indices,
+                              &self.workers.pool)
         else:
-            transpose_indexed(self.x, index, <const int32_t*>self.x.rows.indices, &self.workers.pool)
+            transpose_indexed(self.x, index, <const int32_t*>self.x.rows.indices,
+                              &self.workers.pool)
 
 
 def with_panels(Matrix source, isize panel_rows, isize budget, Workers workers):

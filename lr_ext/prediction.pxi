@@ -40,7 +40,8 @@ cdef class Prediction(Blocks):
             k.argmax(scores, self.ld, self.classes, b.count, <int64_t*>self.out.data + b.first)
             return
         if self.output != SCORES:
-            k.softmax(scores, self.ld, self.classes, b.count, self.output == LOG_PROBABILITIES, b.work)
+            k.softmax(scores, self.ld, self.classes, b.count, self.output == LOG_PROBABILITIES,
+                      b.work)
         k.copy(moved(self.out, b.first, 0), transposed(self.z_view(scores)),
                b.count, self.classes, False)
 

@@ -9,10 +9,11 @@ cdef class Sweep(Job):
         pass
 
     cdef void task(self, isize part, int thread) noexcept nogil:
-        self.over(share(self.length, part, self.parts, 16), share(self.length, part + 1, self.parts, 16),
-                  self.sums + part * self.stride)
+        self.over(share(self.length, part, self.parts, 16),
+                  share(self.length, part + 1, self.parts, 16), self.sums + part * self.stride)
 
-    cdef double* sweep(self, Workers workers, isize length, double cycles, isize n_sums) except NULL:
+    cdef double* sweep(self, Workers workers, isize length, double cycles,
+                       isize n_sums) except NULL:
         """Runs `over` on fixed parts, and returns the totals of their sums."""
         cdef isize part, i
         self.length, self.parts = length, workers.threads_for(cycles)
@@ -103,7 +104,8 @@ cdef class DiagonalSolve(Sweep):
         cdef double value, total = 0
         if columns == 1:
             for j in range(first, stop):
-                value = (self.gradient[j] - self.means[j] * self.intercept_gradient[0]) * self.inverses[j]
+                value = self.gradient[j] - self.means[j] * self.intercept_gradient[0]
+                value *= self.inverses[j]
                 self.out[j] = value
                 total += self.means[j] * value
             sums[0] = total
@@ -134,13 +136,14 @@ def solve_diagonal(gradient, means, inverses, out, Workers workers):
     Several columns are a softmax, whose result is centred across them.
     """
     cdef DiagonalSolve job = DiagonalSolve.__new__(DiagonalSolve)
-    cdef isize c, p = len(out) - 1, columns = out.shape[1]
+    cdef isize c, at, p = len(out) - 1, columns = out.shape[1]
     job.gradient, job.out, job.columns = <double*>address(gradient), <double*>address(out), columns
     job.means, job.inverses = <double*>address(means), <double*>address(inverses)
     job.intercept_gradient = job.gradient + p * columns
     cdef double* sums = job.sweep(workers, p, 5.0 * p * columns, columns)
     for c in range(columns):
-        job.out[p * columns + c] = job.intercept_gradient[c] * job.inverses[p * columns + c] - sums[c]
+        at = p * columns + c
+        job.out[at] = job.gradient[at] * job.inverses[at] - sums[c]
     if columns > 1:
         centre_line(job.out + p * columns, columns)
 

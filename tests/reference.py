@@ -103,10 +103,10 @@ class Ridge:
             step = -(unit * np.linalg.solve(H, unit * gradient.ravel())).reshape(theta.shape)
             if self.columns > 1:
                 step -= step.mean(axis=1, keepdims=True)
-            settled = abs((step * gradient).sum()) < 1e-22 * value
+            settled = abs((step * gradient).sum()) < 1e-18 * value
             for length in 0.5 ** np.arange(60):
                 trial = self.evaluate(theta + length * step)
-                if trial[0] <= value * (1 + 1e-15):
+                if trial[0] <= value * (1 + 1e-12):
                     break
             else:
                 break

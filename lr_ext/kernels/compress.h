@@ -19,7 +19,7 @@ isize compress_as(const T* line, isize length, const Selection chosen, uint16_t*
             __builtin_prefetch(ahead + j * sizeof(V), 0, 2);
         }
         Word non_zeros = 0;
-    UNROLL for (int lane = 0; lane < L; lane++) non_zeros |= marks[lane];
+        UNROLL for (int lane = 0; lane < L; lane++) non_zeros |= marks[lane];
         non_zeros &= Word(chosen.others[start / 64] >> start % 64);
         for (; non_zeros; non_zeros &= non_zeros - 1, count++) {
             const isize j = start + __builtin_ctzll(non_zeros);
@@ -35,7 +35,8 @@ isize compress(const void* line, isize length, const Selection* chosen, uint16_t
     if (chosen->runs) return compress_runs((const T*)line, length, indices, (T*)values);
     isize count = 0;
     with_stored_type(chosen->type, [&](auto cell) {
-        count = compress_as((const T*)line, length, *chosen, indices, (decltype(cell)*)values, ahead);
+        count =
+            compress_as((const T*)line, length, *chosen, indices, (decltype(cell)*)values, ahead);
     });
     return count;
 }

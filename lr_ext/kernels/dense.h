@@ -33,7 +33,8 @@ INLINE void dots_tile(const T* a, isize lda, const S* b, isize ldb, isize n, isi
     const Mask fresh = ~first_lanes(body + L - length);
     UNROLL for (int i = 0; i < M; i++) {
         const Vec last = keep(fresh, load(a + i * lda + length - L));
-        UNROLL for (int j = 0; j < 4; j++) sums[i][j] = last * load_as_vector<S>(lines[j] + length - L);
+        UNROLL for (int j = 0; j < 4; j++) sums[i][j] =
+            last * load_as_vector<S>(lines[j] + length - L);
     }
     Prefetcher ahead = prefetcher;
     for (isize at = 0; at < body; at += L) {
@@ -56,7 +57,8 @@ INLINE void dots_tile(const T* a, isize lda, const S* b, isize ldb, isize n, isi
                 std::memcpy(out + g * GROUP, &totals[g], sizeof(Group));
             }
         } else {
-            for (isize j = 0; j < n; j++) out[j] = (add ? out[j] : 0) + totals[j / GROUP][j % GROUP];
+            for (isize j = 0; j < n; j++)
+                out[j] = (add ? out[j] : 0) + totals[j / GROUP][j % GROUP];
         }
     }
 }
@@ -73,8 +75,8 @@ INLINE void for_tiles(isize m, F tile) {
 }
 
 template <class S>
-void dots_of(const void* left, isize lda, isize m, const void* right, isize ldb, isize n, isize length,
-          void* out, isize ldc, bool add, Ahead ahead) {
+void dots_of(const void* left, isize lda, isize m, const void* right, isize ldb, isize n,
+             isize length, void* out, isize ldc, bool add, Ahead ahead) {
     const T* a = (const T*)left;
     const S* b = (const S*)right;
     T* c = (T*)out;
@@ -101,7 +103,8 @@ void dots_of(const void* left, isize lda, isize m, const void* right, isize ldb,
             for_tiles<TILE_LINES>(m, [&](auto lines, isize i) {
                 for (isize j = start; j < least(start + run, n); j += 4)
                     dots_tile<lines.value>(a + i * lda + from, lda, b + j * ldb + from, ldb, n - j,
-                                           to - from, c + i * ldc + j, ldc, add || piece, prefetcher);
+                                           to - from, c + i * ldc + j, ldc, add || piece,
+                                           prefetcher);
             });
     }
 }
@@ -123,20 +126,19 @@ INLINE void combine_tile(const T* a, isize a_row, isize a_depth, const S* b, isi
         }
     }
     prefetcher = ahead;
-    UNROLL for (int i = 0; i < M; i++)
-        UNROLL for (int j = 0; j < N; j++) {
-            T* out = c + i * ldc + (j == N - 1 ? last : j * L);
-            Vec result = sums[i][j] * alpha;
-            if (beta != 0) result += load(out) * beta;
-            if (j == N - 1 && last != j * L) result = first_lanes(j * L - last) ? load(out) : result;
-            store(out, result);
-        }
+    UNROLL for (int i = 0; i < M; i++) UNROLL for (int j = 0; j < N; j++) {
+        T* out = c + i * ldc + (j == N - 1 ? last : j * L);
+        Vec result = sums[i][j] * alpha;
+        if (beta != 0) result += load(out) * beta;
+        if (j == N - 1 && last != j * L) result = first_lanes(j * L - last) ? load(out) : result;
+        store(out, result);
+    }
 }
 
 template <class S>
 void combine_of(const void* left, isize a_row, isize a_depth, isize m, const void* right, isize ldb,
-             isize depth, isize length, void* out, isize ldc, double alpha, double beta,
-             Ahead ahead) {
+                isize depth, isize length, void* out, isize ldc, double alpha, double beta,
+                Ahead ahead) {
     const T* a = (const T*)left;
     const S* b = (const S*)right;
     T* c = (T*)out;
@@ -144,7 +146,8 @@ void combine_of(const void* left, isize a_row, isize a_depth, isize m, const voi
         for (isize i = 0; i < m; i++)
             for (isize j = 0; j < length; j++) {
                 T total = 0;
-                for (isize d = 0; d < depth; d++) total += a[i * a_row + d * a_depth] * b[d * ldb + j];
+                for (isize d = 0; d < depth; d++)
+                    total += a[i * a_row + d * a_depth] * b[d * ldb + j];
                 c[i * ldc + j] = T(alpha) * total + (beta != 0 ? T(beta) * c[i * ldc + j] : 0);
             }
         return;

@@ -33,7 +33,7 @@ void load_by_vectors(const Rows* x, isize first, isize count, isize columns, T* 
     for (isize i = 0; i < count; i += 4) {
         const char *rows[4], *later[4];
         T* lines[4];
-    UNROLL for (int r = 0; r < 4; r++) {
+        UNROLL for (int r = 0; r < 4; r++) {
             rows[r] = row_start(x, first + least(i + r, count - 1));
             later[r] = row_start(x, first + least(i + r + 4, count - 1));
             lines[r] = out + least(i + r, count - 1) * ld;
@@ -74,8 +74,7 @@ void load_rows_of(const Rows* x, isize first, isize count, isize columns, T* out
     const bool wide_enough = Reader<S>::NARROW || !SINGLE;
     if (x->column_stride != sizeof(S) || columns < L || !wide_enough)
         load_by_cells<S>(x, first, count, columns, out, ld);
-    else
-        load_by_vectors<S>(x, first, count, columns, out, ld);
+    else load_by_vectors<S>(x, first, count, columns, out, ld);
     if (x->squared) square_lines(out, ld, count, columns);
 }
 
@@ -102,8 +101,8 @@ void load_columns_of(const Rows* x, isize first, isize count, isize columns, T* 
             const Mask valid = first_lanes(count - i);
             for (isize j = 0; j < columns; j++) {
                 Cells cells;
-                UNROLL for (int lane = 0; lane < L; lane++)
-                    cells[lane] = Wide(read<S>(rows[lane] + j * step));
+                UNROLL for (int lane = 0; lane < L; lane++) cells[lane] =
+                    Wide(read<S>(rows[lane] + j * step));
                 cells = (cells - reader.center[j]) * reader.scale[j];
                 store(out + j * ld + i, keep(valid, __builtin_convertvector(cells, Vec)));
             }
@@ -172,7 +171,8 @@ double largest(const void* lines, isize ld, isize count, isize length) {
     T result = 0;
     for (isize i = 0; i < count; i++) {
         const T* line = (const T*)lines + i * ld;
-        for (isize j = 0; length < L && j < length; j++) top = larger(top, -minus_abs(splat(line[j])));
+        for (isize j = 0; length < L && j < length; j++)
+            top = larger(top, -minus_abs(splat(line[j])));
         for (isize j = 0; length >= L && j < length; j += L)
             top = larger(top, -minus_abs(load(line + least(j, length - L))));
     }

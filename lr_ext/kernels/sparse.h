@@ -17,7 +17,7 @@ INLINE void spread_four(const V* values, Unit (&out)[4]) {
         out[2] = shuffle<Repeat<2 % GROUP>>(four, four, Lanes{});
         out[3] = shuffle<Repeat<3 % GROUP>>(four, four, Lanes{});
     } else {
-    UNROLL for (int u = 0; u < 4; u++) out[u] = in_all_lanes(Unit{}, as_number<T>(values[u]));
+        UNROLL for (int u = 0; u < 4; u++) out[u] = in_all_lanes(Unit{}, as_number<T>(values[u]));
     }
 }
 
@@ -38,11 +38,13 @@ struct Four {
 template <class I, class V>
 INLINE void prefetch_picked(const Rows& x, const I* indices, const V* values, isize i, isize stop) {
     if (!x.picks) return;
-    const isize far = x.picks[least(i + 12, stop - 1)], near = x.starts[x.picks[least(i + 6, stop - 1)]];
+    const isize far = x.picks[least(i + 12, stop - 1)],
+                near = x.starts[x.picks[least(i + 6, stop - 1)]];
     __builtin_prefetch(x.starts + far);
     __builtin_prefetch(x.stops + far);
     __builtin_prefetch(indices + near);
-    UNROLL for (int line = 0; line < 3; line++) __builtin_prefetch((const char*)(values + near) + 64 * line);
+    UNROLL for (int line = 0; line < 3; line++)
+        __builtin_prefetch((const char*)(values + near) + 64 * line);
 }
 
 // The next block's entries most likely follow this one's.
@@ -127,7 +129,8 @@ NOINLINE void gather_rows(const Rows x, const I* indices, const V* values, isize
             prefetch_picked(x, indices, values, first + i, first + count);
             const isize row = stored_row(&x, first + i), start = x.starts[row];
             gather_row<Unit, N, squared.value>(indices + start, values + start,
-                                               x.stops[row] - start, b, stride, out + i * width, add);
+                                               x.stops[row] - start, b, stride, out + i * width,
+                                               add);
         }
     };
     // A constant stride turns the index's multiplication into an address mode or a shift.
@@ -210,7 +213,8 @@ NOINLINE void pair_rows(const Rows x, const I* indices, const V* values, isize f
 void gather(const Rows* x, isize first, isize count, const void* b, isize ldb, isize width,
             void* out, bool add) {
     if (x->runs) return gather_runs(x, first, count, (const T*)b, (T*)out);
-    if (Headed::serves(x, width) && !add) return Headed{*x}.gather(first, count, (const T*)b, ldb, (T*)out);
+    if (Headed::serves(x, width) && !add)
+        return Headed{*x}.gather(first, count, (const T*)b, ldb, (T*)out);
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
         gather_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
                                                    (const T*)b + k, ldb, width, (T*)out + k, add);
@@ -231,7 +235,7 @@ void pair_products(const Rows* x, isize first, isize count, const void* weights,
     const isize skip = Headed::serves(x, width) ? x->head : 0;
     if (skip) Headed{*x}.pair_with_head(first, count, (const T*)weights, (T*)h, side, (T*)work);
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
-        pair_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
-                                                 (const T*)weights + k, width, (T*)h + k, side, skip);
+        pair_rows<decltype(unit), vectors.value>(
+            *x, indices, values, first, count, (const T*)weights + k, width, (T*)h + k, side, skip);
     });
 }

@@ -1,7 +1,7 @@
 """The two forms in which checked input is held: a NumPy matrix, or compressed sparse rows."""
 
 import mmap
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from logitkit import _core
 Array: TypeAlias = NDArray[Any]
 
 _LARGEST_COPY = 10**9
+_PLAIN: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
 class Csr(NamedTuple):
@@ -34,9 +35,9 @@ class Csr(NamedTuple):
         entries = matrix.indptr[-1]
         narrow = matrix.dtype in (np.float32, np.uint8, np.bool_)
         return cls(
-            np.require(matrix.data[:entries], np.float32 if narrow else np.float64, "CA"),
-            np.require(matrix.indices[:entries], np.int32, "CA"),
-            np.require(matrix.indptr, np.int64, "CA"),
+            np.require(matrix.data[:entries], np.float32 if narrow else np.float64, _PLAIN),
+            np.require(matrix.indices[:entries], np.int32, _PLAIN),
+            np.require(matrix.indptr, np.int64, _PLAIN),
             matrix.shape,
         )
 

@@ -181,7 +181,7 @@ class Objective:
         return losses
 
     def _use_double(self) -> None:
-        designs = {self.design, *(item.design for item in (*self.loss.parts, *self.problems))}
-        for design in designs:
+        designs = {self.design, *(part.design for part in self.loss.parts)}
+        for design in designs.union(problem.design for problem in self.problems):
             design.use_double()
         self._make_room()

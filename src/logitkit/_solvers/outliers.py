@@ -40,7 +40,9 @@ class Outliers:
         if problem.columns > 1:
             curvature[tops, np.arange(len(rows))] = 0
         strengths = (curvature * np.square(values).sum(axis=1)).ravel()
-        count = min(_MOST_DIRECTIONS, 2**25 // problem.point.size + 1, np.count_nonzero(strengths))
+        count = min(
+            _MOST_DIRECTIONS, 2**25 // problem.point.size + 1, int(np.count_nonzero(strengths))
+        )
         chosen = np.argsort(-strengths, kind="stable")[:count]
         classes, members = np.divmod(chosen, len(rows))
         self.values = values[members] * np.sqrt(curvature[classes, members])[:, None]

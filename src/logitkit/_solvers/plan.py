@@ -2,8 +2,8 @@
 
 import math
 
-from logitkit._design import Design
 from logitkit._costs import CALL_CYCLES
+from logitkit._design import Design
 from logitkit._solvers.curvature import LADDER, Exact, Model
 from logitkit._solvers.gap import trend
 
@@ -14,7 +14,9 @@ class Plan:
     def __init__(self, design: Design, columns: int, problems: int, shared: bool = True) -> None:
         size = (design.n_features + 1) * columns
         sharers = problems if shared else 1
-        self.step = design.pass_cycles(columns * sharers) / sharers + 50 * size + 2 * CALL_CYCLES
+        self.step: float = (
+            design.pass_cycles(columns * sharers) / sharers + 50 * size + 2 * CALL_CYCLES
+        )
         exact = Exact.cost(design, columns, problems)
         self.newton_step = self.step + exact.build if exact else math.inf
         models = (Exact,) if self.newton_step < max(2.5 * self.step, 2e6) else LADDER
@@ -37,7 +39,7 @@ class Plan:
     def affords_proof(self, model: type[Model], steps: int, weakness: float) -> bool:
         """Whether to check a finished fit against the exact Hessian.
 
-        That is worth more where the penalty's bound is a larger multiple, `weakness`, of the target.
+        That is worth more the weaker the penalty: `weakness` is its bound over the target.
         """
         if Exact not in self.costs or weakness < 1e3:
             return False

@@ -145,7 +145,7 @@ class Minimiser:
         self.target = max(self.target, 1e-300)
 
     def _step(self) -> Asks[bool]:
-        """False if the step failed, or if the gains have sunk into rounding and stopped shrinking."""
+        """False if the step failed, or the gains have sunk into rounding and stopped shrinking."""
         at, slope = self.at, self.slope
         if not (slope < 0 and (yield from at.step(slope, 1.0 if self.on_model else self.stretch))):
             return False
