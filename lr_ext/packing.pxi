@@ -11,19 +11,26 @@ cdef class Packing(Job):
     cdef int parts
     cdef char* scratch
     cdef int64_t* entries
-    cdef bint overflowed
+    cdef bint in_place, overflowed
 
     cdef void task(self, isize part, int thread) noexcept nogil:
         cdef const Kernels* k = self.x.kernels
         cdef const Rows* rows = &self.x.rows
         cdef char* lines = self.scratch + part * self.block * self.line * k.size
+        cdef const char* block
+        cdef isize stride
         cdef uint16_t* indices = <uint16_t*>self.out.indices
         cdef char* values = <char*>self.out.values
         cdef isize first = share(self.x.n_rows, part, self.parts, 1), i, used = 0, end = 0, padding
         cdef isize stop = share(self.x.n_rows, part + 1, self.parts, 1), count, entries = 0
         while first < stop and not (self.overflowed or self.workers.should_stop()):
             count = min(self.block, stop - first)
-            k.load_rows(rows, first, count, self.x.n_columns, lines, self.line)
+            # Compression reads whole vectors, which near the end would run past X.
+            if self.in_place and first + count + k.lanes <= self.x.n_rows:
+                block, stride = rows.values + first * rows.row_stride, rows.row_stride
+            else:
+                k.load_rows(rows, first, count, self.x.n_columns, lines, self.line)
+                block, stride = lines, self.line * k.size
             for i in range(first, first + count):
                 if used + self.line > end:
                     self.clear(used, end)
@@ -33,7 +40,7 @@ cdef class Packing(Job):
                         self.overflowed = True
                         return
                 (<int64_t*>self.out.starts)[i] = used
-                used += k.compress(lines + (i - first) * self.line * k.size, self.x.n_columns,
+                used += k.compress(block + (i - first) * stride, self.x.n_columns,
                                    &self.chosen, indices + used, values + used * self.value_size,
                                    rows.values + (i + self.block) * rows.row_stride)
                 padding = (self.out.starts[i] - used) & (self.multiple - 1)
@@ -68,7 +75,7 @@ def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Worke
     job.multiple, job.capacity, job.value_size = multiple, capacity, values.strides[0]
     head_columns = np.full(round_up(len(head), x.kernels.lanes), x.n_columns, np.uint16)
     head_columns[:len(head)] = head
-    others = np.ones(round_up(x.n_columns, 64), bool)
+    others = np.arange(round_up(x.n_columns, 64)) < x.n_columns
     others[head] = False
     others = np.packbits(others, bitorder="little")
     job.chosen = Selection(<uint16_t*>address(head_columns), len(head_columns),
@@ -78,6 +85,8 @@ def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Worke
     job.block = clamp(16384 // (job.line * x.kernels.size), 1, 256)
     if abs(x.rows.row_stride) < abs(x.rows.column_stride):
         job.block = max(job.block, 64)
+    job.in_place = (x.size_in_place(False) == x.rows.column_stride > 0
+                    and x.rows.row_stride >= x.n_columns * x.kernels.size)
     job.parts = workers.threads_for(2.0 * x.entries)
     job.run = max(8 * job.line, capacity // (32 * job.parts))
     entries = np.zeros(job.parts, np.int64)

@@ -76,7 +76,9 @@ class Design:
         sample = X[_centering.spread(n, count, self.rows)]
         if self._centred:
             median = _centering.quartiles(X, self.rows)[1]
-            center = median * (np.count_nonzero(sample, axis=0) >= (sample != median).sum(axis=0))
+            # A column is centred where that makes zeros, or where it is full and was so already.
+            gained = (sample == median).mean(axis=0) - (sample == 0).mean(axis=0)
+            center = median * ((gained > 0.1) | (self.shifted & (gained >= 0)))
         packing = choose_packing(sample != center, self.cost, work)
         if packing is None:
             return

@@ -29,7 +29,8 @@ def from_exact_model(gains: list[float], on_model: int, predicted: float) -> tup
     gap, rate = _extrapolate(gains[-on_model:], predicted) if on_model else (predicted, 0.01)
     # A long fit is among saturated rows, where one quadratic model does not reach far.
     recent = min(len(gains) // 16, 3)
-    return max(gap, sum(gains[len(gains) - recent :])), rate
+    margin = min(1 + (len(gains) / 16) ** 2, 50)
+    return max(margin * gap, sum(gains[len(gains) - recent :])), rate
 
 
 def from_crude_model(

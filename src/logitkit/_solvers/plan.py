@@ -4,7 +4,7 @@ import math
 
 from logitkit._costs import CALL_CYCLES
 from logitkit._design import Design
-from logitkit._solvers.curvature import LADDER, Exact, Model
+from logitkit._solvers.curvature import LADDER, Blocks, Diagonal, Exact, Model
 from logitkit._solvers.gap import trend
 
 
@@ -35,6 +35,11 @@ class Plan:
     def above(self, model: type[Model]) -> type[Model] | None:
         better = [other for other in self.costs if LADDER.index(other) > LADDER.index(model)]
         return min(better, key=self.total, default=None)
+
+    def to_hand_on(self, model: type[Model]) -> type[Model]:
+        """A step on all the rows costs ten or more on their sample, and is worth a better model."""
+        blocks = self.costs.get(Blocks)
+        return Blocks if model is Diagonal and blocks and blocks.build < 15 * self.step else model
 
     def affords_proof(self, model: type[Model], steps: int, weakness: float) -> bool:
         """Whether to check a finished fit against the exact Hessian.

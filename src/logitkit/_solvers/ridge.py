@@ -12,7 +12,7 @@ from logitkit._layouts import Work
 from logitkit._loss import select
 from logitkit._solvers import reduction, sampling
 from logitkit._solvers.curvature import Exact, Model
-from logitkit._solvers.objective import Asks, Objective
+from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.smooth import End, Goal, Minimiser
 from logitkit._storage import Array
@@ -185,7 +185,7 @@ class Ridge:
         start: Array,
         models: list[Model | None] | None,
         goal: Goal,
-        ends_with_model: bool = False,
+        hands_on: bool = False,
     ) -> tuple[Fit, list[Minimiser]]:
         objective = Objective(self.design, self.targets, self.penalty, Exact in plan.costs)
         problems = objective.problems
@@ -197,28 +197,16 @@ class Ridge:
             for problem, theta in zip(problems, starts, strict=True)
         ]
 
-        def run(solver: Minimiser) -> Asks[End]:
-            end = yield from solver.run()
-            if (
-                ends_with_model
-                and sum(solver.at.gains[solver.steps - solver.on_model :]) > 0.01 * solver.at.value
-            ):
-                yield from solver.build(solver.kind)
-            return end
-
-        def gap() -> float:
-            return sum(solver.gap for solver in solvers) / sum(
-                solver.at.value for solver in solvers
-            )
+        def totals() -> tuple[float, float]:
+            value = sum(solver.at.value for solver in solvers)
+            return value, sum(solver.gap for solver in solvers) / value
 
         cost = plan.costs[solvers[0].kind]
         ends = objective.drive(
-            [run(solver) for solver in solvers],
+            [solver.run_for_model() if hands_on else solver.run() for solver in solvers],
             cost.apply + cost.build / 10 + 50 * start.size / len(solvers),
-            lambda: self.progress and self.progress(gap()),
+            lambda: self.progress and self.progress(totals()[1]),
         )
-        theta = (
-            np.hstack([s.at.theta for s in solvers]) if len(solvers) > 1 else solvers[0].at.theta
-        )
-        value, steps = sum(s.at.value for s in solvers), [s.steps for s in solvers]
-        return Fit(theta, value, gap(), steps, max(ends)), solvers
+        thetas, steps = [s.at.theta for s in solvers], [s.steps for s in solvers]
+        theta = np.hstack(thetas) if len(thetas) > 1 else thetas[0]
+        return Fit(theta, *totals(), steps, max(ends)), solvers

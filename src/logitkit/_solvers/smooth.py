@@ -102,6 +102,15 @@ class Minimiser:
                 close = self.gap <= max(self.target, 1e-9 * self.at.value)
                 return End.OPTIMUM if close else End.STALLED
 
+    def run_for_model(self) -> Asks[End]:
+        """Run on a sample, and end with a model that is good enough for all the rows."""
+        end = yield from self.run()
+        kind = self.plan.to_hand_on(self.kind)
+        moved = sum(self.at.gains[self.steps - self.on_model :]) > 0.01 * self.at.value
+        if moved or kind is not self.kind:
+            yield from self.build(kind)
+        return end
+
     def build(self, kind: type[Model]) -> Asks[None]:
         if self.on_model:
             self.squares_before = self.model.squares
