@@ -105,8 +105,9 @@ cdef extern from "kernels/kernels.h" nogil:
 
 cdef extern from "threads/pool.h" nogil:
     cdef cppclass Pool:
-        void start(int) except +
-        void run(void (*)(void*, isize, int) noexcept nogil, void*, isize, int)
+        int start(int)
+        void run(void (*)(void*, isize, int) noexcept nogil, void (*)(void*) noexcept nogil,
+                 void*, isize, int)
         void close()
         void barrier(int)
         int64_t reserve(int64_t)

@@ -15,6 +15,10 @@ cdef void run_task(void* job, isize index, int thread) noexcept nogil:
     (<Job>job).task(index, thread)
 
 
+cdef void poll_signals(void* job) noexcept nogil:
+    (<Job>job).workers.should_stop()
+
+
 cdef class Workers:
     """The threads and scratch memory of one call. A subclass supplies the policy."""
 
@@ -53,7 +57,7 @@ cdef class Workers:
             return 1
         if not self.most_threads:
             self.most_threads = self.count_threads()
-        return <int>min(<double>self.most_threads, cycles / CYCLES_PER_THREAD)
+        return self.pool.start(<int>min(<double>self.most_threads, cycles / CYCLES_PER_THREAD))
 
     cdef char* scratch(self, isize size) except NULL:
         """Aligned memory, valid until this thread asks again. Reuse saves the page faults."""
@@ -67,12 +71,10 @@ cdef class Workers:
     cdef int run(self, Job job, isize count, int threads) except -1:
         cdef bint starts_mapping = isinstance(job, Calls)
         job.workers = self
-        if threads > 1:
-            self.pool.start(threads)
         if starts_mapping:
             self.mapping = True
         with nogil:
-            self.pool.run(run_task, <void*>job, count, threads)
+            self.pool.run(run_task, poll_signals, <void*>job, count, threads)
         if starts_mapping:
             self.mapping = False
         if self.error is not None:

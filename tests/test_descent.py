@@ -145,3 +145,14 @@ def test_a_loss_that_rises_at_first_is_no_error():
     model = lk.GradientDescentClassifier(rescale=None, learning_rate=0.3).fit(X, y == 2)
     assert model.loss_curve_[:10].max() > 2 * model.loss_curve_[0]
     assert model.score(X, y == 2) > 0.95
+
+
+@pytest.mark.parametrize("features", [80, 100])
+def test_swinging_between_two_points_is_divergence(features):
+    random = np.random.default_rng(0)
+    shared = random.normal(size=(2000, 1))
+    X = shared * 0.9**0.5 + random.normal(size=(2000, features)) * 0.1**0.5
+    y = shared[:, 0] + random.logistic(size=2000) > 0
+    with pytest.raises(ValueError, match="Lower learning_rate"):
+        lk.GradientDescentClassifier().fit(X, y)
+    assert lk.GradientDescentClassifier(learning_rate=0.05).fit(X, y).score(X, y) > 0.66

@@ -158,3 +158,42 @@ def test_mnist(shared_data, multiclass, optimum, accuracy):
     losses = losses_and_residuals(Z, y, model.code_)[0]
     assert losses.sum() + np.square(255 * model.coef_).sum() / 2 == pytest.approx(optimum, rel=1e-7)
     assert model.score(X_test, y_test) == pytest.approx(accuracy, abs=2e-4)
+
+
+def one_hot(rows, levels, seed):
+    random = np.random.default_rng(seed)
+    codes = np.column_stack([(count ** random.random(rows)).astype(int) for count in levels])
+    codes += np.cumsum([0, *levels[:-1]])
+    pointers = np.arange(rows + 1) * len(levels)
+    X = sparse.csr_array((np.ones(codes.size), codes.ravel(), pointers), (rows, sum(levels)))
+    return X, 1 * (X @ random.normal(size=sum(levels)) > random.logistic(size=rows))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("C", [1, 30])
+def test_full_sets_of_dummies_settle_against_the_intercept(seed, C):
+    X, y = one_hot(60_000, [4000, 1000, 20], seed)
+    model = lk.LogisticRegression(C=C).fit(X, y)
+    # Moving a whole set up and the intercept down changes only the penalty, which is least when
+    # the set's coefficients sum to zero.
+    used = X.sum(axis=0) > 0
+    sets = np.split(np.arange(X.shape[1]), [4000, 5000])
+    excess = sum(model.coef_[0, s].sum() ** 2 / (2 * used[s].sum()) for s in sets)
+    loss = -model.predict_log_proba(X)[np.arange(len(y)), y].sum()
+    assert excess < 1e-7 * C * loss
+
+
+@pytest.mark.parametrize("make", [lambda: one_hot(50_000, [6000, 2000, 20], 0), word_counts])
+def test_separation_is_reported_at_any_width(make):
+    with pytest.warns(lk.SeparationWarning):
+        assert np.isnan(lk.LogisticRegression(C=np.inf).fit(*make()).optimality_gap_)
+
+
+def test_pairs_on_text_equal_separate_fits():
+    X, y = word_counts(600, 30_000, classes=3)
+    weights = np.arange(600) % 3
+    model = lk.LogisticRegression(multiclass="ovo").fit(X, y, sample_weight=weights)
+    for signs, coef in zip(model.code_.T, model.coef_, strict=True):
+        rows = np.flatnonzero(signs[y])
+        alone = lk.LogisticRegression().fit(X[rows], signs[y[rows]], sample_weight=weights[rows])
+        np.testing.assert_allclose(coef, alone.coef_[0], atol=1e-3)

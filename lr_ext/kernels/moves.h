@@ -100,7 +100,7 @@ void load_columns_of(const Rows* x, isize first, isize count, isize columns, T* 
                 rows[lane] = row_start(x, first + least(i + lane, count - 1));
             const Mask valid = first_lanes(count - i);
             for (isize j = 0; j < columns; j++) {
-                Cells cells;
+                Cells cells{};
                 UNROLL for (int lane = 0; lane < L; lane++) cells[lane] =
                     Wide(read<S>(rows[lane] + j * step));
                 cells = (cells - reader.center[j]) * reader.scale[j];

@@ -11,14 +11,19 @@ int Pool::current_thread() const { return served_pool == this ? served_as : 0; }
 // Passes follow each other within microseconds, and waking a sleeper takes tens of them. So spin
 // first, giving way to any other runnable thread, and sleep only in a longer pause.
 template <class Ready>
-void Pool::wait(Ready ready) {
+void Pool::wait(Ready ready, Poll poll) {
     for (int spin = 0; spin < 2000; spin++)
         if (ready()) return;
     for (const auto limit = Clock::now() + 2ms; Clock::now() < limit; std::this_thread::yield())
         if (ready()) return;
     std::unique_lock<std::mutex> lock(mutex_);
     sleeping_++;
-    changed_.wait(lock, ready);
+    if (!poll) changed_.wait(lock, ready);
+    while (poll && !changed_.wait_for(lock, 50ms, ready)) {
+        lock.unlock();
+        poll(context_);
+        lock.lock();
+    }
     sleeping_--;
 }
 
@@ -28,9 +33,14 @@ void Pool::wake() {
     changed_.notify_all();
 }
 
-void Pool::start(int threads) {
-    while (int(threads_.size()) + 1 < threads)
-        threads_.emplace_back(&Pool::serve, this, int(threads_.size()) + 1, round_.load());
+int Pool::start(int threads) {
+    try {
+        while (int(threads_.size()) + 1 < threads)
+            threads_.emplace_back(&Pool::serve, this, int(threads_.size()) + 1, round_.load());
+    } catch (const std::exception&) {
+        return int(threads_.size()) + 1;
+    }
+    return threads;
 }
 
 void Pool::serve(int thread, uint64_t seen) {
@@ -49,7 +59,7 @@ void Pool::drain(int thread) {
         task_(context_, index, thread);
 }
 
-void Pool::run(Task task, void* context, std::ptrdiff_t count, int threads) {
+void Pool::run(Task task, Poll poll, void* context, std::ptrdiff_t count, int threads) {
     reserved_ = 0;
     if (threads == 1) {
         for (std::ptrdiff_t index = 0; index < count && !cancelled(); index++)
@@ -62,7 +72,7 @@ void Pool::run(Task task, void* context, std::ptrdiff_t count, int threads) {
     round_++;
     wake();
     drain(0);
-    wait([&] { return working_ == 0; });
+    wait([&] { return working_ == 0; }, poll);
 }
 
 void Pool::close() {

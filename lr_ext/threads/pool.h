@@ -13,12 +13,14 @@
 class Pool {
   public:
     using Task = void (*)(void* context, std::ptrdiff_t index, int thread);
+    using Poll = void (*)(void* context);
     ~Pool() { close(); }
 
-    // Makes sure of `threads` threads, the caller included.
-    void start(int threads);
+    // Returns how many of `threads` threads, the caller included, the system allows.
+    int start(int threads);
     // Runs tasks 0 to count - 1 on the first `threads` threads, and waits for them.
-    void run(Task task, void* context, std::ptrdiff_t count, int threads);
+    // While the caller has no task left, it calls `poll` a few times a second.
+    void run(Task task, Poll poll, void* context, std::ptrdiff_t count, int threads);
     void close();
 
     // Waits until `threads` tasks have arrived, or the pool is cancelled.
@@ -36,7 +38,7 @@ class Pool {
     void serve(int thread, uint64_t seen);
     void drain(int thread);
     template <class Ready>
-    void wait(Ready ready);
+    void wait(Ready ready, Poll poll = nullptr);
     void wake();
 
     std::vector<std::thread> threads_;

@@ -99,7 +99,13 @@ class _DescentClassifier(LinearClassifier):
                 inputs.refuse_non_finite(X, names)
                 raise self._diverged("overflowed")
             rise = sample_loss(design, targets, theta, steps) / before if epochs else 0
-            if not rise < self._divergence:
+            limit = self._divergence
+            if steps.batch == design.n_rows and steps.epochs >= 20:
+                # Full batches have no noise to allow for, but may swing between two points.
+                swing = curve[-2:].sum(axis=1).max() / curve[0].sum()
+                if swing > 1.15:
+                    rise, limit = swing, 1.15
+            if not rise < limit:
                 raise self._diverged(f"ended at {rise:.3g} times its start")
         if scheme.code is None or scheme.columns == 1 or self._loss == "squared":
             curve = curve.sum(axis=1)

@@ -49,6 +49,13 @@ def from_crude_model(
     return gap, rate
 
 
+def allow_for_dependence(gap: float, bound: float) -> float:
+    """A diagonal is blind to dependent columns, such as a full set of dummies. Only the penalty
+    curves the objective along them, so its bound can be all gap. A third of it will do, as the
+    target is a quarter of the tolerance."""
+    return max(gap, min(bound / 3, 3000 * gap))
+
+
 def rounding_error(squares: Array, theta: Array) -> float:
     """What float32 margins could hide: large terms that cancel lose their digits."""
     return 1e-12 * float(np.einsum("jk,jk,jk->", squares, theta[:-1], theta[:-1]))
@@ -60,7 +67,7 @@ def is_tame(problem: Problem, gap: float) -> bool:
     A row with a huge value can supply nearly all of a column's curvature while its own loss is
     tiny. The gap then looks tiny too, until that row saturates.
     """
-    largest = problem.design.largest
+    largest = problem.largest
     return largest * largest * min(gap, 1e-3) < problem.objective.least_penalty
 
 

@@ -42,14 +42,14 @@ class Rows(NamedTuple):
 class Problem:
     """`penalty` has an entry for each feature and then the intercept, which it can only pin."""
 
-    def __init__(self, objective: "Objective", column: int, columns: int) -> None:
+    def __init__(
+        self, objective: "Objective", column: int, columns: int, parts: list[Part]
+    ) -> None:
         self.objective, self.column, self.columns = objective, column, columns
         self.design, self.penalty = objective.design, objective.penalty
         self.point = self.gradient = self.penalty
-        loss = objective.loss
-        self.parts = [part for part in loss.parts if not loss.grouped or column in part.columns]
-        self.weights = objective.weights
-        if loss.grouped:
+        self.parts, self.weights = parts, objective.weights
+        if objective.loss.grouped:
             rows = np.concatenate([part.rows for part in self.parts])
             self.design, self.weights = self.design.take(rows), self.weights[rows]
 
@@ -58,6 +58,13 @@ class Problem:
         self.point, self.gradient = point, gradient
         loss: float = yield Need.DOUBLE if double else Need.GRADIENT
         return loss
+
+    @property
+    def largest(self) -> float:
+        """A bound on the absolute values, known after the first pass."""
+        if self.design.matrix.sparse:
+            return self.objective.design.largest
+        return max(part.design.largest for part in self.parts)
 
     def rows(self) -> Rows:
         if len(self.objective.problems) == 1:
@@ -111,9 +118,13 @@ class Objective:
         self._keeps_probabilities = probabilities and targets.code is None
         self._make_room()
         if targets.code is None:
-            self.problems = [Problem(self, 0, targets.columns)]
+            self.problems = [Problem(self, 0, targets.columns, self.loss.parts)]
         else:
-            self.problems = [Problem(self, column, 1) for column in range(targets.columns)]
+            parts: list[list[Part]] = [[] for _ in range(targets.columns)]
+            for part in self.loss.parts:
+                for column in part.columns.tolist():
+                    parts[column].append(part)
+            self.problems = [Problem(self, column, 1, own) for column, own in enumerate(parts)]
 
     def _make_room(self) -> None:
         dtype = np.float32 if self.design.single else np.float64

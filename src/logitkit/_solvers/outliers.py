@@ -13,7 +13,9 @@ _MOST_DIRECTIONS = 100
 
 
 def find_outliers(design: Design, penalty: Array) -> Array:
-    """Up to 20 rows that outweigh, in some columns, all of a typical seventh of the rows."""
+    """Up to 20 rows that vastly outweigh, in some columns, all of a typical seventh of the rows."""
+    if design.source.dtype == np.uint8:
+        return np.empty(0, np.int64)
     groups = np.arange(design.n_rows) % _GROUPS == np.arange(_GROUPS)[:, None]
     exact = design.take(np.arange(design.n_rows))
     exact.use_double()
@@ -22,7 +24,7 @@ def find_outliers(design: Design, penalty: Array) -> Array:
     rank = np.maximum(1, np.count_nonzero(sums == 0, axis=1)).clip(max=_GROUPS - 1)
     typical = sums[np.arange(len(sums)), rank] + penalty[:-1] + 1e-290
     sizes = exact.row_sums(1 / typical[:, None], squared=True)[:, 0]
-    rows = np.flatnonzero(sizes > 30 * max(1, float(np.median(sizes))))
+    rows = np.flatnonzero(sizes > 1e5 * max(1, float(np.median(sizes))))
     return rows[np.argsort(-sizes[rows], kind="stable")[:20]]
 
 
@@ -50,9 +52,10 @@ class Outliers:
         self.contrasts[np.arange(count), tops[members]] = -1
         self.contrasts[np.arange(count), classes] = 1
         self.workers = problem.design.workers
+        self.workers.limit_blas()
 
     def project(self, vector: Array) -> Array:
-        along: Array = np.einsum("ij,jk,ik->i", self.values, vector, self.contrasts)
+        along: Array = (self.values @ vector * self.contrasts).sum(axis=1)
         return along
 
 
@@ -83,5 +86,5 @@ class WithOutliers(Model):
         for _ in range(3):
             shares = self.outliers.project(out) - total
             self.factor.solve(shares)
-            out -= np.einsum("i,ijk->jk", shares, self.solved)
+            out -= np.tensordot(shares, self.solved, 1)
             total += shares

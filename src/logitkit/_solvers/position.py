@@ -28,6 +28,7 @@ class Position:
 
     def evaluate(self, *, double: bool = False) -> Asks[None]:
         """Measure the point where it stands; with `double`, in float64 from now on."""
+        self.direction[:] = 0
         self.value, slope, self.bound = yield from self._measure(self.theta, self.gradient, double)
         self.single = self.problem.design.single
         if not math.isfinite(self.value + slope):

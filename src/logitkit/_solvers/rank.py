@@ -10,7 +10,7 @@ from logitkit._storage import Array
 
 # The share of a column's squared length that the others must leave unexplained.
 _THRESHOLD = 1e-12
-_MOST_FEATURES = 6000
+_MOST_FEATURES = 4000
 
 
 def _left_out(matrix: Array, design: Design) -> tuple[_core.Cholesky, Array]:
@@ -31,10 +31,15 @@ def _gram(design: Design, rows: Array, penalty: Array) -> Array:
 def _nullity(design: Design, rows: Array, penalty: Array, least: int = 0) -> int:
     """The number of directions that no row sees. A sample settles it if it shows only `least`."""
     sample = rows[:: len(rows) // (3 * design.n_features + 200) + 1]
-    count = len(_left_out(_gram(design, sample, penalty), design)[1])
-    if count > least and len(sample) < len(rows):
-        count = len(_left_out(_gram(design, rows, penalty), design)[1])
-    return count
+
+    def count(rows: Array) -> int:
+        gram = _gram(design, rows, penalty)
+        used = np.flatnonzero(gram.diagonal())
+        dependent = _left_out(gram[np.ix_(used, used)], design)[1] if len(used) else used
+        return len(gram) - len(used) + len(dependent)
+
+    found = count(sample)
+    return count(rows) if found > least and len(sample) < len(rows) else found
 
 
 def dependent_columns(design: Design, penalty: Array) -> list[int]:
@@ -63,8 +68,6 @@ def is_separated(problem: Problem, saturation: float) -> bool:
     Nothing then stops the coefficients from growing along it.
     """
     design, weights, curvature, probabilities = problem.rows()
-    if design.n_features > _MOST_FEATURES:
-        return False
     open_rows = curvature > saturation * weights
     if open_rows.all():
         return False
@@ -73,6 +76,13 @@ def is_separated(problem: Problem, saturation: float) -> bool:
     code = problem.objective.targets.code
     if code is not None and not problem.objective.loss.grouped:
         members = np.flatnonzero(code[problem.column][problem.objective.targets.labels])
+    # Most often the direction is one column, which is cheap to see at any width.
+    seen = design.take(members).column_sums(np.ones((1, len(members))), squared=True) > 0
+    held = design.column_sums(open_rows.astype(np.float32), squared=True) > 0
+    if (seen & ~held)[penalty[:-1] == 0].any():
+        return True
+    if design.n_features > _MOST_FEATURES:
+        return False
     unseen = _nullity(design, members, penalty)
     if any(_nullity(design, np.flatnonzero(row), penalty, unseen) > unseen for row in open_rows):
         return True

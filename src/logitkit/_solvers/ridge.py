@@ -15,10 +15,11 @@ from logitkit._solvers.curvature import Exact, Model
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.smooth import End, Goal, Minimiser
-from logitkit._storage import Array
+from logitkit._storage import Array, Csr
 
 # The penalty on an intercept that must stay zero.
 PINNED = 1e30
+_SIDES = np.array([[-1, 1]], np.int8)
 
 
 @dataclass(slots=True)
@@ -50,23 +51,48 @@ class Ridge:
         return (columns, 1) if self.targets.code is None else (1, columns)
 
     def fit(self, start: Array | None) -> Fit:
-        design, columns = self.design, self.targets.columns
+        design, code = self.design, self.targets.code
         if design.n_features <= design.n_rows:
             return self._direct(start)
+        if isinstance(design.source, Csr) and code is not None and not code.all():
+            return self._one_by_one(design.source, code, start)
+        merged = reduction.merge_singletons(design, self.penalty, self.targets.columns)
+        return self._reduced(merged, start, Ridge._wide) if merged else self._wide(start)
+
+    def _one_by_one(self, X: Csr, code: Array, start: Array | None) -> Fit:
+        """Classifiers that see few rows of wide, sparse data also see few of its columns."""
+        design, matrix = self.design, X.to_scipy()
+        theta = np.empty((len(self.penalty), len(code)), order="F")
+
+        def fit(column: int) -> tuple[float, float, int, End]:
+            rows = np.flatnonzero(code[column][self.targets.labels])
+            own = Csr.from_scipy(matrix[rows if design.rows is None else design.rows[rows]])
+            targets = select(self.targets, rows, np.array([column]))
+            sides = (code[column][targets.labels] > 0).astype(np.int32)
+            targets = _core.Targets("logistic", 1, sides, _SIDES, targets.weights, targets.offset)
+            problem = replace(self, design=design.stand_in(own, None), targets=targets)
+            found = problem.fit(None if start is None else start[:, [column]])
+            theta[:, column] = found.theta[:, 0]
+            return found.value, found.value * found.gap, found.steps[0], found.end
+
+        fits = design.workers.each(fit, range(len(code)), 20 * design.pass_cycles(1))
+        values, gaps, steps, ends = zip(*fits, strict=True)
+        return Fit(theta, sum(values), sum(gaps) / sum(values), list(steps), max(ends))
+
+    def _wide(self, start: Array | None) -> Fit:
+        """Solved in the row space at once if that is cheap, or else once the fit is slow."""
+        design, columns = self.design, self.targets.columns
         pass_cycles = design.pass_cycles(columns) + 50 * design.n_features * columns
         steps_worth = reduction.row_space_cycles(design) / pass_cycles
-        # Wide data is solved in its row space at once if that is cheap, or else once it is slow.
         if steps_worth > 100:
-            first = replace(self, max_steps=int(min(steps_worth, self.max_steps)))
-            merged = reduction.merge_singletons(design, self.penalty, columns)
-            fit = first._reduced(merged, start) if merged else first._direct(start)
+            fit = replace(self, max_steps=int(min(steps_worth, self.max_steps)))._direct(start)
             if fit.end in (End.OPTIMUM, End.SEPARATED) or steps_worth >= self.max_steps:
                 return fit
             start = fit.theta
         rows = reduction.row_space(design, self.penalty)
         if not rows:
             return self._direct(start)
-        fit = self._reduced(rows, start)
+        fit = self._reduced(rows, start, Ridge._direct)
         # Rounding in the reduction would show as a different objective.
         value = self._value(fit.theta)
         if (
@@ -76,9 +102,14 @@ class Ridge:
             return self._direct(fit.theta if math.isfinite(value) else None)
         return fit
 
-    def _reduced(self, smaller: reduction.Reduction, start: Array | None) -> Fit:
+    def _reduced(
+        self,
+        smaller: reduction.Reduction,
+        start: Array | None,
+        solve: Callable[["Ridge", Array | None], Fit],
+    ) -> Fit:
         problem = replace(self, design=smaller.design, penalty=smaller.penalty)
-        fit = problem._direct(None if start is None else smaller.shrink(start))
+        fit = solve(problem, None if start is None else smaller.shrink(start))
         return replace(fit, theta=smaller.expand(fit.theta))
 
     def _direct(self, start: Array | None) -> Fit:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from logitkit import _core
 from logitkit._solvers import gap
-from logitkit._solvers.curvature import Exact, Model
+from logitkit._solvers.curvature import Diagonal, Exact, Model
 from logitkit._solvers.objective import Asks, Problem
 from logitkit._solvers.outliers import Outliers, WithOutliers, find_outliers
 from logitkit._solvers.plan import Plan
@@ -144,10 +144,11 @@ class Minimiser:
         if self.kind is Exact:
             estimate, self.rate = gap.from_exact_model(at.gains, self.on_model, predicted)
         else:
-            softmax = self.problem.columns > 1
             estimate, self.rate = gap.from_crude_model(
-                at.gains, self.on_model, self.on_kind, predicted, at.bound, softmax
+                at.gains, self.on_model, self.on_kind, predicted, at.bound, self.problem.columns > 1
             )
+        if self.kind is Diagonal:
+            estimate = gap.allow_for_dependence(estimate, at.bound)
         # One steep direction can shrink the history's scale, and with it every prediction.
         self.gap = max(predicted, min(at.bound, max(estimate, 0.01 * self.history.model_decrement)))
         self.target = min(self.goal.relative * at.value, max(self.goal.absolute, 1e-17 * at.value))
@@ -185,12 +186,12 @@ class Minimiser:
         """Where convergence is fast, a last step that cannot overshoot needs no pass."""
         credit = min(0.2 / self.rate, 10)
         near = self.gap <= min(self.goal.relative * self.at.value, credit * self.target)
-        if not near or credit < 1 or self.goal.rough:
+        if not near or credit < 1 or self.goal.rough or self.kind is Diagonal:
             return False
         reach = self.at.reach()
         # The diagonal often shows a large value without a search for it.
         at_least = math.sqrt(4 * self.model.squares.max() / self.problem.objective.total_weight)
-        return reach * max(at_least, 1) < 0.3 and reach * self.problem.design.largest < 0.3
+        return reach * max(at_least, 1) < 0.3 and reach * self.problem.largest < 0.3
 
     def _finish(self, free_step: bool) -> Asks[None]:
         if free_step:
