@@ -54,7 +54,7 @@ cdef class Cholesky(Job):
                            self.u + (row * side + first) * size, side, min(144, top - row),
                            stop - first, self.u + (top * side + first) * size, side, -1, 1, NOTHING)
 
-    def solve(self, vectors):
+    cpdef solve(self, vectors):
         """Overwrites a float64 vector, or each column of a matrix, with A⁻¹ times it."""
         cdef View given = transposed(view_of(vectors))
         cdef isize count = vectors.size // self.side

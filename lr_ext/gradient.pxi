@@ -147,8 +147,8 @@ cdef class Gradient(Blocks):
                             panel - start >= run)
 
 
-def gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature=None,
-             probabilities=None):
+cpdef gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature=None,
+               probabilities=None):
     """Returns each column's summed loss (softmax: one), and writes its gradient to `out`.
 
     `theta` and `out` are float64, (features + 1) x columns, with the intercept last. The optional

@@ -85,7 +85,7 @@ cdef class Gram(Job):
                    length, sums + (top * side + corner) * k.size, side, True, NOTHING)
 
 
-def gram(Matrix x, weights, Workers workers, probabilities=None):
+cpdef gram(Matrix x, weights, Workers workers, probabilities=None):
     """Gram matrices in the matrix's precision, count x (features + 1) x (features + 1).
 
     There is one for the row `weights`, or, given `probabilities` (classes x rows), one for each

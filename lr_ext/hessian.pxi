@@ -1,6 +1,6 @@
 # The exact Hessian of one binary classifier or a softmax, and solving with it.
 
-def hessian(Matrix x, weights, probabilities, penalty, Workers workers):
+cpdef hessian(Matrix x, weights, probabilities, penalty, Workers workers):
     """The Hessian's upper triangle, and its unpenalised diagonal as features x columns.
 
     A binary classifier passes its curvature as the `weights`, and no probabilities. A softmax's
@@ -47,7 +47,7 @@ cdef laplacian(grams, isize classes, penalty):
     return matrix, diagonal[:side - 1]
 
 
-def solve_hessian(Cholesky factor, gradient, out):
+cpdef solve_hessian(Cholesky factor, gradient, out):
     """out = H⁻¹ gradient, centred across a softmax's classes. Returns gradient . out."""
     cdef isize j, c, side = len(out), columns = out.size // side, free = max(1, columns - 1)
     differences = empty(free * side)

@@ -8,8 +8,9 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
     """
     cdef isize columns = targets.columns, steps = 0
     cdef double value, trial_value, slope = 0, new_slope, bound, length = 1
+    cdef isize size = theta.nbytes
     cdef Cholesky factor
-    slopes, trial, direction = theta.copy(), theta.copy(), np.zeros(theta.shape)
+    slopes, trial, uphill = theta.copy(), theta.copy(), np.zeros(theta.shape)
     rows = empty((columns, x.n_rows))
     curvature, probabilities = (rows, None) if columns == 1 else (None, rows)
     weights = rows[0] if columns == 1 else targets.weights
@@ -18,10 +19,10 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
     value, gap = INFINITY, None
     while steps < max_steps:
         trial_value = gradient(x, targets, trial, slopes, workers, curvature, probabilities)[0]
-        sums = penalise(trial, penalty, direction, slopes, workers)
-        trial_value, new_slope, bound = trial_value + sums[0], sums[1], sums[2]
+        sums = penalise(trial, penalty, uphill, slopes, workers)
+        trial_value, new_slope, bound = trial_value + sums[0], -sums[1], sums[2]
         if trial_value <= value * (1 + 1e-14):
-            memcpy(address(theta), address(trial), 8 * theta.size)
+            memcpy(address(theta), address(trial), size)
             # The step after the proof only adds digits.
             if gap is not None:
                 break
@@ -30,15 +31,14 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
             value = trial_value
             matrix = hessian(x, weights, probabilities, penalty, workers)[0]
             factor = Cholesky(matrix, 1e-14, workers, True)
-            slope = -solve_hessian(factor, slopes, direction)
-            move(direction, direction, -2, direction, workers)
+            slope = -solve_hessian(factor, slopes, uphill)
             steps += 1
             if -slope < 1e-11 * value and bound < 1e-8 * value:
                 gap = abs(slope) / 2
                 # A step that moves no margin far cannot overshoot, and needs no check.
-                reach = largest(direction.ravel(), workers) * len(theta)
+                reach = largest(uphill.ravel(), workers) * len(theta)
                 if x.largest and reach * max(x.largest, 1) < 0.3:
-                    move(theta, direction, 1, theta, workers)
+                    move(theta, uphill, -1, theta, workers)
                     break
             elif not -slope > 1e-20 * value:
                 break
@@ -46,5 +46,5 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
             break
         else:
             length /= 3
-        move(theta, direction, length, trial, workers)
+        move(theta, uphill, -length, trial, workers)
     return steps, value, gap

@@ -40,12 +40,13 @@ cdef class Move(Sweep):
             self.out[i] = self.start[i] + step * self.direction[i]
 
 
-def move(start, direction, double step, out, Workers workers):
+cpdef move(start, direction, double step, out, Workers workers):
     """out = start + step * direction"""
     cdef Move job = Move.__new__(Move)
     job.start, job.direction = <double*>address(start), <double*>address(direction)
     job.out, job.step = <double*>address(out), step
-    job.sweep(workers, out.size, 3.0 * out.size, 0)
+    cdef isize size = out.size
+    job.sweep(workers, size, 3.0 * size, 0)
 
 
 cdef class Penalise(Sweep):
@@ -72,7 +73,7 @@ cdef class Penalise(Sweep):
         sums[0], sums[1], sums[2] = value / 2, total_slope, bound / 2
 
 
-def penalise(theta, penalty, direction, gradient, Workers workers):
+cpdef penalise(theta, penalty, direction, gradient, Workers workers):
     """Adds each feature's ridge penalty to the loss's gradient.
 
     Returns the penalty, the slope along `direction`, and the sum of gradient² / (2 * penalty),
@@ -156,9 +157,20 @@ cdef class Largest(Sweep):
         sums[0] = self.k.largest(self.values + first * self.k.size, 0, 1, stop - first)
 
 
-def largest(values, Workers workers):
+cpdef largest(values, Workers workers):
     """The largest absolute value in a contiguous float vector."""
     cdef Largest job = Largest.__new__(Largest)
     job.k, job.values = kernels_for(values.itemsize == 4), address(values)
     cdef double* found = job.sweep(workers, len(values), len(values), 0)
-    return max([found[part * job.stride] for part in range(job.parts)])
+    cdef isize part
+    for part in range(1, job.parts):
+        found[0] = max(found[0], found[part * job.stride])
+    return found[0]
+
+
+def times(matrix, vector):
+    """`matrix @ vector`, without waking BLAS's threads, whose number could change the bits."""
+    result = empty(len(matrix))
+    chosen.dual.dots(address(vector), 0, 1, address(matrix), len(vector), len(matrix), len(vector),
+                     address(result), 0, False, NOTHING)
+    return result

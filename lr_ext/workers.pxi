@@ -19,6 +19,12 @@ cdef void poll_signals(void* job) noexcept nogil:
     (<Job>job).workers.should_stop()
 
 
+cdef class Arena:
+    cdef object memory
+    cdef char* start
+    cdef isize size
+
+
 cdef class Workers:
     """The threads and scratch memory of one call. A subclass supplies the policy."""
 
@@ -62,11 +68,13 @@ cdef class Workers:
     cdef char* scratch(self, isize size) except NULL:
         """Aligned memory, valid until this thread asks again. Reuse saves the page faults."""
         thread = self.pool.current_thread()
-        arena = self.arenas.get(thread)
-        if arena is None or len(arena) < size + 64:
-            arena = self.arenas[thread] = None
-            arena = self.arenas[thread] = empty(size + 64, BYTE)
-        return <char*>round_up(<isize>address(arena), 64)
+        cdef Arena arena = self.arenas.get(thread)
+        if arena is None or arena.size < size:
+            arena = self.arenas[thread] = Arena.__new__(Arena)
+            arena.memory = empty(max(size, 65536) + 64, BYTE)
+            arena.start = <char*>round_up(<isize>address(arena.memory), 64)
+            arena.size = max(size, 65536)
+        return arena.start
 
     cdef int run(self, Job job, isize count, int threads) except -1:
         cdef bint starts_mapping = isinstance(job, Calls)

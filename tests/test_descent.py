@@ -75,6 +75,7 @@ def test_small_batches(isa, shape, scheme, storage, single, rescale, batch, l2, 
     [
         ((600, 1001, 7), 1, "softmax", 32),  # threads split the features
         ((600, 1001, 7), 1, "ovo", 50),
+        ((2000, 60, 20), 1, "ovr", 64),  # threads split the classifiers
         ((900, 1001, 2), 1, "ovr", 256),  # a pass for each batch
         ((9000, 20, 4), 1, "ovo", 5000),
         ((5000, 100, 9), 1, "ovo", None),  # rows grouped by class

@@ -35,8 +35,8 @@ class LinearClassifier(Estimator):
         self, theta: Array, center: Array, classes: Array, scheme: Scheme, names: Array | None
     ) -> None:
         """Hold a model that was fitted to X - center. Nothing is stored before a fit succeeds."""
-        self.coef_ = np.array(theta[:-1].T, order="C")
-        self.intercept_ = theta[-1] - np.einsum("kj,j->k", self.coef_, center)
+        self.coef_ = theta[:-1].T.copy()
+        self.intercept_ = theta[-1] - _core.times(self.coef_, center)
         self.classes_, self._scheme, self.code_ = classes, scheme, scheme.code
         self.n_features_in_ = len(center)
         if names is None:

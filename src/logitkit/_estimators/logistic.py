@@ -140,6 +140,7 @@ class LogisticRegression(LinearClassifier):
         intercept = settings.flag("fit_intercept", self.fit_intercept)
         tol = settings.positive("tol", self.tol, zero=True)
         max_iter = settings.count("max_iter", self.max_iter)
+        strength = self._strength()
         single = is_narrow(X) and math.prod(X.shape) * targets.columns > 10**6 and tol >= 1e-9
         with (
             Workers(settings.jobs(self.n_jobs)) as workers,
@@ -147,11 +148,11 @@ class LogisticRegression(LinearClassifier):
             settings.progress_bar(self.verbose, None, "pass") as advance,
         ):
             design = Design(X, workers, single=single, centred=intercept, rows=rows)
-            penalty = self._penalty(design, targets.weights, intercept)
+            penalty = self._penalty(design, strength, targets.weights, intercept)
             report = (lambda gap: advance(1, f"gap {gap:.0e}")) if self.verbose else None
             start = self._warm_start(design, targets, intercept)
             fit = Ridge(design, targets, penalty, tol, max_iter, report).fit(start)
-            bounded = self._strength() and self.penalty_factor is None
+            bounded = strength and self.penalty_factor is None
             dependent = [] if bounded or penalty[:-1].all() else dependent_columns(design, penalty)
         if not intercept:
             fit.theta[-1] = 0
@@ -174,10 +175,13 @@ class LogisticRegression(LinearClassifier):
             raise ValueError("Only the L2 penalty is available: l1_ratio must be 0")
         return 1 / C
 
-    def _penalty(self, design: Design, weights: Array | None, intercept: bool) -> Array:
+    def _penalty(
+        self, design: Design, strength: float, weights: Array | None, intercept: bool
+    ) -> Array:
         """Rescaling X is the same as rescaling each feature's penalty."""
         p, factor = design.n_features, settings.rescale_factor(self.rescale)
-        penalty = np.full(p + 1, self._strength())
+        penalty = np.empty(p + 1)
+        penalty.fill(strength)
         if self.penalty_factor is not None:
             penalty[:p] *= inputs.check_weights(self.penalty_factor, "penalty_factor", p)
         if factor is None:

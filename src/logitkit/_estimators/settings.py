@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -62,12 +62,18 @@ def random_generator(state: Any) -> "np.random.Generator":
     return np.random.default_rng(state)
 
 
-@contextmanager
-def progress_bar(verbose: int, total: int | None, unit: str) -> Iterator[Callable[..., None]]:
+_SILENT = nullcontext(lambda steps, note="": None)
+
+
+def progress_bar(
+    verbose: int, total: int | None, unit: str
+) -> AbstractContextManager[Callable[..., None]]:
     """A function that advances a bar on standard error, with an optional note."""
-    if not verbose:
-        yield lambda steps, note="": None
-        return
+    return _bar(total, unit) if verbose else _SILENT
+
+
+@contextmanager
+def _bar(total: int | None, unit: str) -> Iterator[Callable[..., None]]:
     from tqdm import tqdm
 
     # tqdm's monitor is a thread that would outlive the fit. Without it, the bar must not learn

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,14 +70,32 @@ def _compiled(
     elif abs(X.strides[0]) < abs(X.strides[1]) and steps.epochs > 1 and X.nbytes <= design.budget:
         X = np.ascontiguousarray(X)
     matrix = as_matrix(X, design.single, steps.mean, steps.scale)
-    at_once = max(1, min(int(5e7 // design.pass_cycles(targets.columns)), 2**18 // n))
+    cycles = design.pass_cycles(targets.columns)
+    at_once = max(1, min(int(5e7 // cycles), 2**18 // n))
+    # Binary classifiers are independent, so threads that each take many need never meet.
+    groups = 1
+    if targets.code is not None and targets.columns >= 16 and at_once * cycles > 1e6:
+        groups = min(targets.columns // 8, design.workers.count_threads())
+    edges = [targets.columns * group // groups for group in range(groups + 1)]
+    shares = [slice(*pair) for pair in pairwise(edges)]
+
+    def run(columns: slice, orders: Array | None, losses: Array) -> None:
+        own = (
+            targets
+            if groups == 1
+            else select(targets, slice(None), np.arange(targets.columns)[columns])
+        )
+        weights, found = np.ascontiguousarray(theta[:, columns]), losses[:, columns].copy()
+        settings = steps.batch, steps.rate, steps.l2
+        _core.descend(matrix, own, weights, means, orders, *settings, found, design.workers)
+        theta[:, columns], losses[:, columns] = weights, found
+
     for first in range(0, steps.epochs, at_once):
         losses, orders = curve[first : first + at_once], None
         if steps.shuffler is not None:
             orders = np.tile(np.arange(n), (len(losses), 1))
             steps.shuffler.permuted(orders, axis=1, out=orders)
-        settings = steps.batch, steps.rate, steps.l2
-        _core.descend(matrix, targets, theta, means, orders, *settings, losses, design.workers)
+        design.workers.map(partial(run, orders=orders, losses=losses), shares, len(losses) * cycles)
         progress(len(losses))
         if not np.isfinite(losses[-1]).all():
             return
