@@ -151,6 +151,8 @@ class Minimiser:
             estimate = gap.allow_for_dependence(estimate, at.bound)
         # One steep direction can shrink the history's scale, and with it every prediction.
         self.gap = max(predicted, min(at.bound, max(estimate, 0.01 * self.history.model_decrement)))
+        # No objective is negative.
+        self.gap = min(self.gap, at.value)
         self.target = min(self.goal.relative * at.value, max(self.goal.absolute, 1e-17 * at.value))
         self.target = max(self.target, 1e-300)
 
