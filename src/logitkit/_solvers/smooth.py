@@ -221,7 +221,9 @@ class Minimiser:
         if self.goal.rough or weakness <= 1:
             return None
         if self.kind is Exact:
-            if self.on_model and (self.rate > 0.05 or self.at.length < 0.9):
+            # A stale Hessian shows as slow steps, and can put the gap many times too low.
+            has_room = self.gap < min(self.target / 4, self.goal.relative * self.at.value / 50)
+            if self.on_model and ((self.rate > 0.05 and not has_room) or self.at.length < 0.9):
                 return Exact
         elif self.rate > 0.2 and self.plan.affords_proof(self.kind, self.steps, weakness):
             return Exact
