@@ -57,6 +57,13 @@ cdef inline isize claim(isize* used, isize size) noexcept nogil:
     return used[0] - round_up(size, 64)
 
 
+cdef inline void fence_off(isize* per_thread, int threads) noexcept nogil:
+    """The hardware prefetches past the end of a strided walk. Without a gap between the threads'
+    scratch areas, it keeps taking lines from the next thread."""
+    if threads > 1:
+        claim(per_thread, clamp(per_thread[0], 8192, 262144))
+
+
 cdef inline View make_view(const void* data, isize row, isize column, Type type) noexcept nogil:
     """Strides are counted in numbers here."""
     cdef isize size = 4 if type == F32 else 8

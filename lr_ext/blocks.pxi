@@ -100,6 +100,7 @@ cdef class Blocks(Job):
         self.by_row_at = claim(&self.per_thread, k.size * self.block * self.width)
         self.work_at = claim(&self.per_thread, k.size * 5 * self.ld)
         self.own_at = claim(&self.per_thread, own)
+        fence_off(&self.per_thread, self.threads)
         if weights.data != NULL and not self.use_weights_in_place(weights):
             self.ldw = self.width if self.x.sparse else self.line
             weights_size = k.size * self.ldw * (p if self.x.sparse else self.columns)

@@ -330,6 +330,7 @@ def descend(Matrix x, Targets targets, theta, means, orders, isize batch, double
     job.abstains = targets.code is not None and not targets.code.all()
     job.plan()
     job.lay_out(&sizing, 0, NULL, &job.per_thread)
+    fence_off(&job.per_thread, job.threads)
     job.scratch = workers.scratch(job.threads * job.per_thread + job.shared_size)
     job.shared = job.scratch + job.threads * job.per_thread
     memset(job.shared, 0, job.shared_size)

@@ -115,6 +115,7 @@ cpdef gram(Matrix x, weights, Workers workers, probabilities=None):
     job.columns_at = claim(&job.per_slot, size * (job.width if x.sparse else side) * job.ld)
     job.weighed_at = claim(&job.per_slot, size * max(24 * job.ld, side * x.rows.head))
     job.sums_at = claim(&job.per_slot, job.sums_size if x.sparse or job.slots > 1 else 0)
+    fence_off(&job.per_slot, job.slots)
     job.scratch = workers.scratch(job.slots * job.per_slot)
     workers.run(job, job.slots, job.slots)
 

@@ -54,8 +54,9 @@ void Pool::serve(int thread, uint64_t seen) {
     }
 }
 
+// A thread's first task is its own number, so the same part of an array stays in the same cache.
 void Pool::drain(int thread) {
-    for (std::ptrdiff_t index; !cancelled() && (index = next_++) < count_;)
+    for (std::ptrdiff_t index = thread; !cancelled() && index < count_; index = next_++)
         task_(context_, index, thread);
 }
 
@@ -67,7 +68,7 @@ void Pool::run(Task task, Poll poll, void* context, std::ptrdiff_t count, int th
         return;
     }
     task_ = task, context_ = context, count_ = count, active_ = threads;
-    next_ = 0;
+    next_ = threads;
     working_ = int(threads_.size());
     round_++;
     wake();

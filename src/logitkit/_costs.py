@@ -33,4 +33,4 @@ class RowCost(NamedTuple):
             return side + count * side**2 / (24 if single else 12)
         vectors = math.ceil(count / 4)
         cache_misses = 2 if vectors * self.features**2 > 60_000 else 1
-        return 0.7 * (self.non_zeros + 3) ** 2 * vectors * cache_misses
+        return 35 + 0.7 * (self.non_zeros + 3) ** 2 * vectors * cache_misses
