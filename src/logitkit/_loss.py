@@ -27,6 +27,13 @@ def select(
     return Targets(targets.loss, count, targets.labels[rows], code, factors, offset)
 
 
+def columns_per_row(targets: Targets) -> int:
+    """How many of the model's columns a row takes part in, on average over the classes."""
+    if targets.code is None:
+        return targets.columns
+    return int(np.count_nonzero(targets.code)) // targets.classes
+
+
 @dataclass
 class Part:
     """Rows that take part in the same columns of the model, and their latest curvature."""
@@ -50,9 +57,8 @@ class Loss:
         self.parts = [Part(design, slice(None), self.active, targets)]
         code = targets.code
         if code is not None and targets.columns > 1 and not code.all():
-            classes = code.shape[1]
-            grouped = design.pass_cycles(np.count_nonzero(code) // classes + 1)
-            if grouped + classes * CALL_CYCLES < 0.8 * design.pass_cycles(targets.columns):
+            grouped = design.pass_cycles(columns_per_row(targets) + 1)
+            if grouped + targets.classes * CALL_CYCLES < 0.8 * design.pass_cycles(targets.columns):
                 self._group(code)
 
     def _group(self, code: Array) -> None:

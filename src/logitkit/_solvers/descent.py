@@ -10,7 +10,7 @@ import numpy as np
 from logitkit import _core
 from logitkit._design import Design
 from logitkit._layouts import Work
-from logitkit._loss import Loss, select
+from logitkit._loss import Loss, columns_per_row, select
 from logitkit._storage import Array, Csr, as_matrix
 
 
@@ -110,8 +110,7 @@ def _by_passes(
     progress: Callable[[int], object],
 ) -> None:
     n = design.n_rows
-    columns = targets.columns if targets.code is None else np.count_nonzero(targets.code[:, 0])
-    design.repack(Work(int(columns), steps.epochs, passes_only=targets.columns == 1))
+    design.repack(Work(columns_per_row(targets), steps.epochs, passes_only=targets.columns == 1))
     # The dense kernels hold the model class by class, and the sparse ones feature by feature.
     update = _Update(design, np.array(theta, order="C" if design.matrix.sparse else "F"), steps)
     whole = Loss(design, targets), _rows_seen(targets)
@@ -149,15 +148,19 @@ class _Update:
         self.shift = shift[:, None] if shift.any() else None
         self.scale = np.append(steps.scale, 1)[:, None] if (steps.scale != 1).any() else None
 
-    def __call__(self, loss: Loss, rows: Array | int) -> Array:
-        theta, gradient, rate, l2 = self.theta, self.gradient, self.steps.rate, self.steps.l2
-        model = theta.copy("K") if self.scale is None and self.shift is not None else theta
-        if self.scale is not None:
-            model = theta * self.scale
+    def model(self) -> Array:
+        """`theta` in the design's units."""
+        if self.scale is None and self.shift is None:
+            return self.theta
+        model = self.theta.copy("K") if self.scale is None else self.theta * self.scale
         if self.shift is not None:
             model[-1] -= np.einsum("j,jk->k", self.shift[:, 0], model[:-1])
+        return model
+
+    def __call__(self, loss: Loss, rows: Array | int) -> Array:
+        theta, gradient, rate, l2 = self.theta, self.gradient, self.steps.rate, self.steps.l2
         losses = np.zeros(theta.shape[1])
-        found = loss.evaluate(model, gradient)
+        found = loss.evaluate(self.model(), gradient)
         losses[: len(found)] = found
         losses /= rows
         if self.shift is not None:
@@ -180,10 +183,8 @@ def sample_loss(design: Design, targets: _core.Targets, theta: Array, steps: Ste
     # The check should cost little beside the fit.
     count = min(design.n_rows, 2000, max(100, design.n_rows * steps.epochs // 100))
     rows = np.linspace(0, design.n_rows - 1, count, dtype=np.int64)
-    model = theta * np.append(steps.scale, 1)[:, None]
-    model[-1] -= np.einsum("j,jk->k", steps.mean - design.center, model[:-1])
-    sample = select(targets, rows)
-    loss = sum(design.take(rows).gradient(sample, model, np.empty_like(model)))
+    update, sample = _Update(design, theta, steps), select(targets, rows)
+    loss = sum(design.take(rows).gradient(sample, update.model(), update.gradient))
     if sample.code is None:
         return float(loss / (len(rows) * np.log(targets.columns)))
     terms = np.broadcast_to(_rows_seen(sample), targets.columns).sum()

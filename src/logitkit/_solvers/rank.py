@@ -49,8 +49,8 @@ def dependent_columns(design: Design, penalty: Array) -> list[int]:
         return []
     # Rows of equal length have the same dependences, and no outlier can hide the others.
     gram = _gram(design, everything, penalty)
-    typical = np.sqrt(1 / np.maximum(gram.diagonal()[:-1], 1e-290))
-    lengths = design.row_sums(typical[:, None] ** 2, squared=True)[:, 0]
+    inverse = 1 / np.maximum(gram.diagonal()[:-1, None], 1e-290)
+    lengths = design.row_sums(inverse, squared=True)[:, 0]
     weighted = design.gram(1 / np.maximum(lengths / (np.median(lengths) + 1e-290), 1))
     gram = np.where((penalty == 0) & (penalty[:, None] == 0), weighted, gram)
     factor, dependent = _left_out(gram.copy(), design)

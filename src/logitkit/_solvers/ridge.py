@@ -9,7 +9,7 @@ import numpy as np
 from logitkit import _core
 from logitkit._design import Design
 from logitkit._layouts import Work
-from logitkit._loss import select
+from logitkit._loss import columns_per_row, select
 from logitkit._solvers import reduction, sampling
 from logitkit._solvers.curvature import Exact, Model
 from logitkit._solvers.objective import Objective
@@ -122,18 +122,18 @@ class Ridge:
         else:
             start = None
         tiny = problems == 1 and size * size * (design.n_rows + size) < 5e6 and not design.single
-        if tiny and self.max_steps >= 100 and self.tol <= 1e-7 and not self.progress:
+        # The compiled steps end on the penalty's bound, so without one they would be wasted.
+        provable = self.penalty[0] > 0 and self.max_steps >= 100 and self.tol <= 1e-7
+        if tiny and provable and not self.progress:
             trial = theta.copy()
             steps, value, gap = _core.newton(
                 design.matrix, self.targets, self.penalty, trial, 20, design.workers
             )
             if gap is not None:
                 return Fit(trial, value, gap / value, [steps], End.OPTIMUM)
-        code = self.targets.code
-        width = columns if code is None else int(np.count_nonzero(code)) // code.shape[1]
         grams = 4 * problems * (1 + columns * (columns - 1) // 8) if size < 1000 * problems else 0
         center = design.center
-        design.repack(Work(width, 20, grams))
+        design.repack(Work(columns_per_row(self.targets), 20, grams))
         theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])
         plan, models = Plan(design, columns, problems), None
         if start is None and plan.step * problems > 5e6:

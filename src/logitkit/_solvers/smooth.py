@@ -166,11 +166,9 @@ class Minimiser:
             # Far from the optimum the curvature falls along each step, so Newton's are too short.
             far = gain > 0.02 * at.value and at.end_slope > slope
             self.stretch = min(max(at.length * slope / (slope - at.end_slope), 1), 2) if far else 1
-        self.steps, self.on_model, self.on_kind = (
-            self.steps + 1,
-            self.on_model + 1,
-            self.on_kind + 1,
-        )
+        self.steps += 1
+        self.on_model += 1
+        self.on_kind += 1
         self.idle += 1
         if gain < self.least_gain / 2 or gain > at.value * (1e-7 if at.single else 1e-14):
             self.least_gain, self.idle = gain, 0
