@@ -107,3 +107,10 @@ cdef char* address(array) except? NULL:
     cdef char* data = <char*>buffer.buf
     PyBuffer_Release(&buffer)
     return data
+
+
+cdef aligned(isize count, dtype):
+    """An empty vector that begins on a cache line."""
+    memory = empty(count * dtype.itemsize + 64, BYTE)
+    cdef isize skip = -<isize>address(memory) & 63
+    return memory[skip:skip + count * dtype.itemsize].view(dtype)

@@ -43,6 +43,8 @@ cdef class Blocks(Job):
         self.products = products
         if x.rows.runs and (columns > 1 or x.rows.squared or x.rows.type != k.type):
             raise ValueError("A matrix of runs serves only plain products with one column")
+        if x.is_table and columns > 1:
+            raise ValueError("A table serves only products with one column")
         if x.sparse:
             self.width = 1 if columns == 1 else round_up(columns, k.lanes)
             # Both the margins and the entries stay in the cache from one product to the next.
@@ -78,7 +80,7 @@ cdef class Blocks(Job):
             cycles = <double>x.entries * (products * columns + 6) / (2 * k.lanes)
             if not self.in_place:
                 x.prepare_loading()
-        self.block = min(self.block, x.n_rows)
+        self.block = GROUP_ROWS if x.is_table else min(self.block, x.n_rows)
         # The extra vector keeps the lines out of each other's cache sets.
         self.ld = round_up(self.block, k.lanes) + (k.lanes if self.block >= 128 else 0)
         self.line = round_up(p, k.lanes)
@@ -150,6 +152,12 @@ cdef class Blocks(Job):
         b.work, b.own = b.loaded + self.work_at, b.loaded + self.own_at
         memset(b.by_row, 0, self.work_at - self.by_row_at)
         return b
+
+    cdef void fetch_weights(self) noexcept nogil:
+        """Other threads have just written them, and in order they arrive many times faster."""
+        cdef isize size = self.x.n_columns * self.ldw * self.k.size
+        if self.x.sparse and self.threads > 1 and not self.one_by_one and size < 1 << 20:
+            self.k.largest(self.weights, 0, 1, size // self.k.size)
 
     cdef void load(self, Block* b, isize first, isize stop) noexcept nogil:
         cdef const Rows* rows = &self.x.rows

@@ -75,7 +75,8 @@ cdef class Gradient(Blocks):
 
     cdef void sweep_rows(self, isize slot, Block* b) noexcept nogil:
         cdef isize n = self.x.n_rows, p = self.x.n_columns
-        cdef isize start = share(n, slot, self.slots, 16), stop = share(n, slot + 1, self.slots, 16)
+        cdef isize start = self.x.first_row(slot, self.slots)
+        cdef isize stop = self.x.first_row(slot + 1, self.slots)
         cdef isize first = start, run_stop
         cdef isize run = n
         cdef char* row
@@ -114,13 +115,7 @@ cdef class Gradient(Blocks):
             self.k.copy(self.z_view(b.z), moved(self.given, 0, first), self.columns, b.count, False)
             return
         self.forward(b)
-        link.labels += first
-        if link.row_weights != NULL:
-            link.row_weights += first
-        if link.curvature != NULL:
-            link.curvature = <char*>link.curvature + first * self.k.size
-        if link.probabilities != NULL:
-            link.probabilities = <char*>link.probabilities + first * self.k.size
+        link_from(&link, &self.link, first, self.k.size)
         link.losses = self.totals + slot * self.totals_stride
         link.residual_sums = link.losses + self.columns
         self.k.link(&link, b.z, self.ld, b.count, b.work)

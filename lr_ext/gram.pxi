@@ -20,8 +20,8 @@ cdef class Gram(Job):
         cdef char* factors = base + self.factors_at
         cdef char* columns = base + self.columns_at
         cdef char* sums = self.sums_of(slot)
-        cdef isize first = share(self.x.n_rows, slot, self.slots, 16), rows, m
-        cdef isize stop = share(self.x.n_rows, slot + 1, self.slots, 16)
+        cdef isize first = self.x.first_row(slot, self.slots), rows, m
+        cdef isize stop = self.x.first_row(slot + 1, self.slots)
         cdef double one = 1
         memset(base, 0, self.weighed_at if self.x.sparse else self.columns_at)
         memset(sums, 0, self.sums_size)
@@ -99,7 +99,7 @@ cpdef gram(Matrix x, weights, Workers workers, probabilities=None):
     job.classes = 0 if probabilities is None else len(probabilities)
     job.count = max(1, job.classes * (job.classes - 1) // 2)
     job.width = round_up(job.count, k.lanes) if x.sparse and job.count > 1 else job.count
-    job.block = min(x.n_rows, (8192 if x.rows.head else 1024 if side > 16 else 2048) // size)
+    job.block = GROUP_ROWS if x.is_table else min(x.n_rows, (1024 if side > 16 else 2048) // size)
     job.ld = round_up(job.block, k.lanes) + k.lanes
     job.sums_size = size * job.width * side * side
     out = empty((job.count, side, side), FLOAT32 if size == 4 else FLOAT64)
@@ -113,7 +113,7 @@ cpdef gram(Matrix x, weights, Workers workers, probabilities=None):
     claim(&job.per_slot, size * (job.classes + 2) * job.ld)
     job.factors_at = claim(&job.per_slot, size * job.count * job.ld)
     job.columns_at = claim(&job.per_slot, size * (job.width if x.sparse else side) * job.ld)
-    job.weighed_at = claim(&job.per_slot, size * max(24 * job.ld, side * x.rows.head))
+    job.weighed_at = claim(&job.per_slot, size * max(24, x.rows.head) * job.ld)
     job.sums_at = claim(&job.per_slot, job.sums_size if x.sparse or job.slots > 1 else 0)
     fence_off(&job.per_slot, job.slots)
     job.scratch = workers.scratch(job.slots * job.per_slot)

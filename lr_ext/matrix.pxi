@@ -6,7 +6,7 @@ cdef class Matrix:
     cdef Rows rows
     cdef const Kernels* kernels
     cdef readonly isize n_rows, n_columns, entries
-    cdef readonly bint sparse
+    cdef readonly bint sparse, is_table
     # The largest absolute value of a dense matrix, found in its first pass; zero until then.
     cdef readonly double largest
     # A sparse matrix may also hold its transpose, cut into panels of rows.
@@ -38,6 +38,8 @@ cdef class Matrix:
 
     def take(self, picks):
         """Some of the rows, by int64 number, without a copy."""
+        if self.is_table:
+            raise ValueError("The rows of a table cannot be picked")
         cdef Matrix x = self.twin()
         x.picks = picks if self.picks is None else self.picks[picks]
         x.rows.picks = <const int64_t*>address(x.picks)
@@ -59,6 +61,22 @@ cdef class Matrix:
         """A sparse matrix's values, those of rows that `take` left out included."""
         return self.owner[0]
 
+    cdef isize first_row(self, isize part, isize parts) noexcept nogil:
+        """Where one of several parts of nearly equal work begins."""
+        cdef const int64_t* starts = self.rows.starts
+        cdef isize low = 0, high = self.n_rows, middle
+        if not self.sparse or self.rows.picks != NULL or self.rows.stops != starts + 1:
+            return share(high, part, parts, GROUP_ROWS if self.is_table else 16)
+        # Compressed rows lie in order. Each costs about as much as ten entries.
+        cdef double wanted = <double>(starts[high] + 10 * high) * part / parts
+        while low < high:
+            middle = (low + high) // 2
+            if starts[middle] + 10 * middle < wanted:
+                low = middle + 1
+            else:
+                high = middle
+        return self.n_rows if part == parts else min(round_up(low, 16), self.n_rows)
+
     cdef Matrix twin(self):
         cdef Matrix x = Matrix.__new__(Matrix)
         if self.rows.transformed:
@@ -67,10 +85,10 @@ cdef class Matrix:
         x.n_rows, x.n_columns, x.entries = self.n_rows, self.n_columns, self.entries
         x.sparse, x.panel_rows, x.picks = self.sparse, self.panel_rows, self.picks
         x.owner, x.center, x.scale = self.owner, self.center, self.scale
-        x.transform = self.transform
+        x.transform, x.is_table = self.transform, self.is_table
         return x
 
-    cdef isize size_in_place(self, bint may_widen) noexcept:
+    cdef isize size_in_place(self, bint may_widen) noexcept nogil:
         """The size of a cell if the products can read X where it lies, or else zero."""
         cdef Rows* rows = &self.rows
         cdef isize size = 1 if rows.type == U8 else 4 if rows.type == F32 else 8
@@ -134,3 +152,14 @@ cdef class Targets:
         self.link.labels = <const int32_t*>address(labels)
         self.link.row_weights = <const double*>address(weights)
         self.offset_view = view_of(offset)
+
+
+cdef inline void link_from(Link* link, const Link* whole, isize first, isize size) noexcept nogil:
+    """Points the row arrays at row `first`. The results have numbers of `size` bytes."""
+    link.labels = whole.labels + first
+    if whole.row_weights != NULL:
+        link.row_weights = whole.row_weights + first
+    if whole.curvature != NULL:
+        link.curvature = <char*>whole.curvature + first * size
+    if whole.probabilities != NULL:
+        link.probabilities = <char*>whole.probabilities + first * size

@@ -2,22 +2,18 @@
 
 def merge_columns(const floating[::1] values, const int32_t[::1] indices,
                   const int64_t[::1] pointers, const int32_t[::1] places, const double[::1] weights,
-                  isize kept, isize entries):
-    """New values, indices and pointers, in which column j has become `places[j]`.
+                  isize kept, isize first, isize stop, isize at, floating[::1] new_values,
+                  int32_t[::1] new_indices, int64_t[::1] new_pointers):
+    """Writes the rows from `first` to `stop` anew from entry `at`, with column j as `places[j]`.
 
     Entries whose place is -1 leave. Row i gets their weighted norm, last, in column `kept + i`.
     """
-    cdef isize n = pointers.shape[0] - 1, i, e, at = 0, merged
-    arrays = (empty(entries + n + 1, FLOAT32 if floating is float else FLOAT64),
-              empty(entries + n + 1, np.int32), np.zeros(n + 1, np.int64))
-    cdef floating[::1] new_values = arrays[0]
-    cdef int32_t[::1] new_indices = arrays[1]
-    cdef int64_t[::1] new_pointers = arrays[2]
+    cdef isize i, e, merged
     cdef int64_t[::1] leaving = empty(np.diff(pointers).max() + 1, np.int64)
     cdef int32_t place
     cdef double total
     with nogil:
-        for i in range(n):
+        for i in range(first, stop):
             # Both lists are written and one moves on, as a branch here could not be predicted.
             merged, total = 0, 0
             for e in range(pointers[i], pointers[i + 1]):
@@ -30,4 +26,3 @@ def merge_columns(const floating[::1] values, const int32_t[::1] indices,
             new_indices[at], new_values[at] = <int32_t>(kept + i), <floating>sqrt(total)
             at += 1
             new_pointers[i + 1] = at
-    return arrays[0][:at], arrays[1][:at], arrays[2]

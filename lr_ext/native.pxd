@@ -1,11 +1,11 @@
 # Declarations of the C++ side. kernels/kernels.h and threads/pool.h say what each one does.
-from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 
 cdef extern from "kernels/kernels.h" nogil:
     ctypedef Py_ssize_t isize
 
-    const isize RUN
+    const isize GROUP_ROWS, RUN
 
     ctypedef enum Type:
         U8, F32, F64, I8, I16, U16, I32, I64
@@ -32,8 +32,18 @@ cdef extern from "kernels/kernels.h" nogil:
         const int64_t* stops
         const char* indices
         Type index_type
-        isize head
+        const uint8_t* entry_rows
+        const char* head_values
+        const uint16_t* head_columns
+        isize head, width
         bint runs
+
+    ctypedef struct GroupEnd:
+        char* head
+        isize row
+        uint16_t* indices
+        uint8_t* rows
+        char* values
 
     ctypedef struct Selection:
         const uint16_t* head_columns
@@ -41,6 +51,7 @@ cdef extern from "kernels/kernels.h" nogil:
         const uint64_t* others
         bint runs
         Type type
+        const void* center
 
     ctypedef struct Link:
         Loss loss
@@ -81,6 +92,8 @@ cdef extern from "kernels/kernels.h" nogil:
         void weigh(const void*, isize, isize, const void*, isize, void*) const
         double largest(const void*, isize, isize, isize) const
         isize compress(const void*, isize, const Selection*, uint16_t*, void*, const char*) const
+        isize compress_headed(const void*, isize, isize, isize, const Selection*, GroupEnd,
+                              Ahead) const
         Dots* dots
         Combine* combine
         const Products* narrow_products

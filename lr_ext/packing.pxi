@@ -1,5 +1,31 @@
 # Repacking X for many passes: its non-zeros alone, and their transpose.
 
+cdef isize rows_to_compress(Matrix x, isize line) noexcept:
+    cdef isize rows = clamp(16384 // (line * x.kernels.size), 1, 256)
+    return max(rows, 64) if abs(x.rows.row_stride) < abs(x.rows.column_stride) else rows
+
+
+cdef const char* lines_to_compress(Matrix x, isize first, isize count, char* scratch, isize line,
+                                   isize* ld) noexcept nogil:
+    """Some rows in the working precision, where they lie if possible."""
+    cdef const Kernels* k = x.kernels
+    # Compression reads whole vectors, which near the end would run past X.
+    if (x.size_in_place(False) == x.rows.column_stride > 0
+            and x.rows.row_stride >= x.n_columns * k.size and first + count + k.lanes <= x.n_rows):
+        ld[0] = x.rows.row_stride // k.size
+        return x.rows.values + first * x.rows.row_stride
+    k.load_rows(&x.rows, first, count, x.n_columns, scratch, line)
+    ld[0] = line
+    return scratch
+
+
+cdef all_columns_but(head, isize columns):
+    """As bits, in whole words."""
+    wanted = np.arange(round_up(columns, 64)) < columns
+    wanted[head] = False
+    return np.packbits(wanted, bitorder="little")
+
+
 cdef class Packing(Job):
     """Threads take long runs of the output as they need them. Where a row lands depends on
     timing, but no sum's order does."""
@@ -11,26 +37,21 @@ cdef class Packing(Job):
     cdef int parts
     cdef char* scratch
     cdef int64_t* entries
-    cdef bint in_place, overflowed
+    cdef bint overflowed
 
     cdef void task(self, isize part, int thread) noexcept nogil:
         cdef const Kernels* k = self.x.kernels
         cdef const Rows* rows = &self.x.rows
         cdef char* lines = self.scratch + part * self.block * self.line * k.size
         cdef const char* block
-        cdef isize stride
+        cdef isize ld
         cdef uint16_t* indices = <uint16_t*>self.out.indices
         cdef char* values = <char*>self.out.values
         cdef isize first = share(self.x.n_rows, part, self.parts, 1), i, used = 0, end = 0, padding
         cdef isize stop = share(self.x.n_rows, part + 1, self.parts, 1), count, entries = 0
         while first < stop and not (self.overflowed or self.workers.should_stop()):
             count = min(self.block, stop - first)
-            # Compression reads whole vectors, which near the end would run past X.
-            if self.in_place and first + count + k.lanes <= self.x.n_rows:
-                block, stride = rows.values + first * rows.row_stride, rows.row_stride
-            else:
-                k.load_rows(rows, first, count, self.x.n_columns, lines, self.line)
-                block, stride = lines, self.line * k.size
+            block = lines_to_compress(self.x, first, count, lines, self.line, &ld)
             for i in range(first, first + count):
                 if used + self.line > end:
                     self.clear(used, end)
@@ -40,7 +61,7 @@ cdef class Packing(Job):
                         self.overflowed = True
                         return
                 (<int64_t*>self.out.starts)[i] = used
-                used += k.compress(block + (i - first) * stride, self.x.n_columns,
+                used += k.compress(block + (i - first) * ld * k.size, self.x.n_columns,
                                    &self.chosen, indices + used, values + used * self.value_size,
                                    rows.values + (i + self.block) * rows.row_stride)
                 padding = (self.out.starts[i] - used) & (self.multiple - 1)
@@ -59,10 +80,9 @@ cdef class Packing(Job):
                    self.value_size * (stop - start))
 
 
-def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Workers workers):
+def pack(Matrix x, dtype, isize capacity, isize multiple, bint runs, Workers workers):
     """The non-zeros of a dense matrix of under 65,536 columns, or None if they do not fit.
 
-    The `head` columns, at most 64, are stored first in every row, zero or not.
     Rows are padded with zeros to a `multiple` of 1, 2 or 4, which spares a badly predicted
     branch. With `runs`, an entry is four cells, and only one-column passes can use the result.
     """
@@ -73,20 +93,11 @@ def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Worke
     x.prepare_loading()
     job.x, job.out = x, sparse_rows(values, indices, starts, stops)
     job.multiple, job.capacity, job.value_size = multiple, capacity, values.strides[0]
-    head_columns = np.full(round_up(len(head), x.kernels.lanes), x.n_columns, np.uint16)
-    head_columns[:len(head)] = head
-    others = np.arange(round_up(x.n_columns, 64)) < x.n_columns
-    others[head] = False
-    others = np.packbits(others, bitorder="little")
-    job.chosen = Selection(<uint16_t*>address(head_columns), len(head_columns),
-                           <uint64_t*>address(others), runs, job.out.type)
+    others = all_columns_but([], x.n_columns)
+    job.chosen = Selection(NULL, 0, <uint64_t*>address(others), runs, job.out.type, NULL)
     # No stored row is longer than a line.
     job.line = round_up(x.n_columns + multiple, x.kernels.lanes) + x.kernels.lanes
-    job.block = clamp(16384 // (job.line * x.kernels.size), 1, 256)
-    if abs(x.rows.row_stride) < abs(x.rows.column_stride):
-        job.block = max(job.block, 64)
-    job.in_place = (x.size_in_place(False) == x.rows.column_stride > 0
-                    and x.rows.row_stride >= x.n_columns * x.kernels.size)
+    job.block = rows_to_compress(x, job.line)
     job.parts = workers.threads_for(2.0 * x.entries)
     job.run = max(8 * job.line, capacity // (32 * job.parts))
     entries = np.zeros(job.parts, np.int64)
@@ -98,7 +109,7 @@ def pack(Matrix x, dtype, isize capacity, head, isize multiple, bint runs, Worke
     cdef isize used = workers.pool.reserve(0)
     cdef Matrix packed = Matrix.compressed(values[:used], indices[:used], starts, stops,
                                            x.n_columns, entries.sum(), x.kernels.type == F32)
-    packed.rows.head, packed.rows.runs = job.chosen.head, runs
+    packed.rows.runs = runs
     return packed
 
 

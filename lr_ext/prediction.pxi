@@ -16,6 +16,8 @@ cdef class Prediction(Blocks):
         cdef Block b = self.block_for(thread)
         cdef isize first = share(self.x.n_rows, index, self.parts, self.block)
         cdef isize stop = share(self.x.n_rows, index + 1, self.parts, self.block)
+        if index < self.threads:
+            self.fetch_weights()
         while first < stop and not self.workers.should_stop():
             self.load(&b, first, stop)
             self.forward(&b)

@@ -92,6 +92,28 @@ cpdef penalise(theta, penalty, direction, gradient, Workers workers):
     return sums[0], sums[1], sums[2]
 
 
+cdef class PenaltyAlong(Penalise):
+    cdef void over(self, isize first, isize stop, double* sums) noexcept nogil:
+        cdef isize i, j
+        cdef double pull, slope = 0, curvature = 0
+        for j in range(first, stop):
+            for i in range(j * self.columns, (j + 1) * self.columns):
+                pull = self.penalty[j] * self.direction[i]
+                slope += pull * self.theta[i]
+                curvature += pull * self.direction[i]
+        sums[0], sums[1] = slope, curvature
+
+
+def penalty_along(theta, penalty, direction, Workers workers):
+    """The ridge penalty's slope and curvature along a direction."""
+    cdef PenaltyAlong job = PenaltyAlong.__new__(PenaltyAlong)
+    cdef isize p = len(penalty) - 1
+    job.theta, job.penalty = <double*>address(theta), <double*>address(penalty)
+    job.direction, job.columns = <double*>address(direction), theta.shape[1]
+    cdef double* sums = job.sweep(workers, p, 4.0 * p * job.columns, 2)
+    return sums[0], sums[1]
+
+
 cdef class DiagonalSolve(Sweep):
     cdef const double* gradient
     cdef const double* intercept_gradient

@@ -71,8 +71,8 @@ cdef class Workers:
         cdef Arena arena = self.arenas.get(thread)
         if arena is None or arena.size < size:
             arena = self.arenas[thread] = Arena.__new__(Arena)
-            arena.memory = empty(max(size, 65536) + 64, BYTE)
-            arena.start = <char*>round_up(<isize>address(arena.memory), 64)
+            arena.memory = aligned(max(size, 65536), BYTE)
+            arena.start = address(arena.memory)
             arena.size = max(size, 65536)
         return arena.start
 

@@ -75,8 +75,7 @@ def build(case):
         dtype = X.dtype if case["dtype"] in ("u1", "f4") else np.dtype(float)
         multiple = 4 if case["centred"] else 1
         capacity = 2 * (len(X) + 50) * (shape[1] + 40)
-        head = random.permutation(shape[1])[: random.choice([0, 3, 20])]
-        matrix = _core.pack(as_matrix(X, single), dtype, capacity, head, multiple, False, workers)
+        matrix = _core.pack(as_matrix(X, single), dtype, capacity, multiple, False, workers)
         if layout == "panels":
             matrix = _core.with_panels(matrix, 50, 2**30, workers)
     else:
@@ -119,14 +118,59 @@ def test_gradient(case, loss, classes):
 
 
 @quick
+@given(cases, st.sampled_from([0, 1, 7, 64]), st.sampled_from(["f4", "f8"]))
+def test_tables(case, head, stored):
+    layout = case["layout"] if case["layout"] in ("C", "F", "strided") else "C"
+    narrow = stored == "f4" or case["single"]
+    case = case | {"layout": layout, "rows": 3 * case["rows"]} | ({"dtype": "i2"} if narrow else {})
+    dense, X, random, workers, check = build(case)
+    (n, p), dtype = X.shape, np.dtype("f4" if narrow else "f8")
+    table = _core.pack_table(dense, dtype, X.size, random.permutation(p)[:head], workers)
+    theta, y = random.normal(size=(p + 1, 1)) / np.sqrt(p), random.integers(2, size=n, dtype="i4")
+    weights, gradient, ones = random.random(n), np.empty_like(theta), np.c_[X, np.ones(n)]
+    targets = _core.Targets("logistic", 1, y, np.array([[-1, 1]], np.int8), weights)
+    _core.gradient(table, targets, theta, gradient, workers)
+    check(gradient[:, 0], ones.T @ (weights * (expit(ones @ theta[:, 0]) - y)))
+    check(_core.column_sums(table.squared(), weights[None], workers)[:, 0], weights @ X**2)
+    check(np.triu(_core.gram(table, weights, workers)[0]), np.triu(ones.T * weights @ ones))
+
+
+@pytest.mark.parametrize("column", [0, 2])
+def test_a_table_is_never_rounded_or_cut_short(column):
+    X = np.ones((500, 3))
+    X[400, column] = 0.1
+    matrix, head = as_matrix(X, single=False), np.array([0])
+    assert _core.pack_table(matrix, np.dtype("f4"), 1000, head, Threads(2)) is None
+    assert _core.pack_table(matrix, np.dtype("f8"), 999, head, Threads(2)) is None
+    assert _core.pack_table(matrix, np.dtype("f8"), 1000, head, Threads(2)).entries == 1500
+
+
+@quick
+@given(cases, st.booleans())
+def test_line(case, is_softmax):
+    random, n, columns = np.random.default_rng(case["seed"]), case["rows"], case["columns"]
+    columns, code = (columns, None) if is_softmax else (1, np.array([[-1, 1]], np.int8))
+    y, weights = random.integers(max(columns, 2 - is_softmax), size=n, dtype="i4"), random.random(n)
+    loss = "softmax" if is_softmax else "logistic"
+    line = _core.Line(_core.Targets(loss, columns, y, code, weights))
+    line.margins[:], line.changes[:] = start, change = random.normal(size=(2, columns, n))
+    line.advance(0.5)
+    found = line.measure(0.25, Threads(case["threads"]))
+    losses, R = losses_and_residuals((start + 0.75 * change).T, y, None if is_softmax else code.T)
+    np.testing.assert_allclose(line.residuals, R.T * weights, atol=1e-13)
+    expected = (weights @ losses).sum(), (R.T * weights * change).sum()
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+@quick
 @given(cases)
 def test_runs(case):
     dtype = np.dtype("f4" if case["single"] else "f8")
     matrix, X, random, workers, check = build(
         case | {"layout": "C", "features": case["features"] + 3}
     )
-    capacity, no_head = (len(X) + 50) * (X.shape[1] + 40), np.empty(0, int)
-    matrix = _core.pack(matrix, dtype, capacity, no_head, 2, True, workers)
+    capacity = (len(X) + 50) * (X.shape[1] + 40)
+    matrix = _core.pack(matrix, dtype, capacity, 2, True, workers)
     coef, weights, out = (
         random.normal(size=(1, X.shape[1])),
         random.random((1, len(X))),

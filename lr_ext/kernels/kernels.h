@@ -34,13 +34,17 @@ struct Rows {
     const int64_t *starts, *stops;
     const char* indices;
     Type index_type;
-    // Every row begins with `head` entries of the same columns: whole vectors of T, or none.
-    isize head;
+    // A table only: `starts` and `stops` are for groups of GROUP_ROWS rows, and each entry has its
+    // row within the group. The head's values are groups x head x GROUP_ROWS, padded with zeros.
+    const uint8_t* entry_rows;
+    const char* head_values;
+    const uint16_t* head_columns;
+    isize head, width;
     // An entry is RUN cells of T. Only unsquared products with one column can read that.
     bool runs;
 };
 
-// Which cells `compress` stores: the `head` columns always, and the non-zeros among the columns
+// Which cells are stored: a table's `head` columns always, and the non-zeros among the columns
 // whose bit is set in `others`.
 struct Selection {
     const uint16_t* head_columns;
@@ -48,8 +52,18 @@ struct Selection {
     const uint64_t* others;
     bool runs;  // instead of all that, the runs that hold a non-zero
     Type type;
+    const void* center;  // for a table; padded to a vector
 };
-constexpr isize LONGEST_HEAD = 64, RUN = 4;
+constexpr isize LONGEST_HEAD = 64, GROUP_ROWS = 240, RUN = 4;
+
+// Where a table's group goes on: its head, and the next row and entry.
+struct GroupEnd {
+    char* head;
+    isize row;
+    uint16_t* indices;
+    uint8_t* rows;
+    char* values;
+};
 
 // What a block's margins are compared with. Row arrays begin at the block's first row.
 struct Link {
@@ -107,20 +121,24 @@ struct Kernels {
     // Stores a line's selected cells and returns their number, while it prefetches a row `ahead`.
     isize (*compress)(const void* line, isize length, const Selection*, uint16_t* indices,
                       void* values, const char* ahead);
+    // The same for some rows of a table, or -1 if a value was rounded. `ahead.bytes` is a stride.
+    isize (*compress_headed)(const void* lines, isize ld, isize count, isize length,
+                             const Selection*, GroupEnd, Ahead ahead);
 
     Dots* dots;
     Combine* combine;
     // The same for a b of U8 and of F32.
     const Products* narrow_products;
 
-    // Sparse products. `width` is 1 or a whole number of vectors.
+    // Sparse products. `width` is 1 or a whole number of vectors. A table takes one column and
+    // one group, and its row arrays must have room for GROUP_ROWS finite numbers.
     // out[i, :] (+)= x[i, :] @ b
     void (*gather)(const Rows*, isize first, isize count, const void* b, isize ldb, isize width,
                    void* out, bool add);
     // out += x.T @ d
     void (*scatter)(const Rows*, isize first, isize count, const void* d, isize width, void* out);
     // Adds to h (side x side x width) a half whose sum with its transpose is the Gram matrix of
-    // the rows with a 1 appended, for each column of `weights`. `work` holds side x head.
+    // the rows with a 1 appended, for each column of `weights`. `work` holds a group's head.
     void (*pair_products)(const Rows*, isize first, isize count, const void* weights, isize width,
                           void* h, isize side, void* work);
 

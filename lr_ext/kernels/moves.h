@@ -173,8 +173,10 @@ double largest(const void* lines, isize ld, isize count, isize length) {
         const T* line = (const T*)lines + i * ld;
         for (isize j = 0; length < L && j < length; j++)
             top = larger(top, -minus_abs(splat(line[j])));
-        for (isize j = 0; length >= L && j < length; j += L)
-            top = larger(top, -minus_abs(load(line + least(j, length - L))));
+        auto size = [&](isize j) { return -minus_abs(load(line + least(j, length - L))); };
+        for (isize j = 0; length >= L && j < length; j += 4 * L)
+            top = larger(top, larger(larger(size(j), size(j + L)),
+                                     larger(size(j + 2 * L), size(j + 3 * L))));
     }
     for (int lane = 0; lane < L; lane++) result = top[lane] > result ? top[lane] : result;
     return result;

@@ -167,12 +167,12 @@ NOINLINE void scatter_rows(const Rows x, const I* indices, const V* values, isiz
 // Halving the diagonal terms keeps the result right for unsorted and repeated indices.
 template <class Unit, int N, class I, class V>
 NOINLINE void pair_rows(const Rows x, const I* indices, const V* values, isize first, isize count,
-                        const T* weights, isize width, T* h, isize side, isize skip) {
+                        const T* weights, isize width, T* h, isize side) {
     if (std::is_same_v<Unit, T>) width = 1;
     constexpr int AT_ONCE = N == 1 ? 4 : N <= 3 ? 2 : 1;
     T* ones = h + (side - 1) * side * width;
     for (isize i = 0; i < count; i++) {
-        const isize row = stored_row(&x, first + i), start = x.starts[row] + skip;
+        const isize row = stored_row(&x, first + i), start = x.starts[row];
         const isize stop = x.stops[row];
         prefetch_picked(x, indices, values, first + i, first + count);
         Unit w[N];
@@ -213,8 +213,8 @@ NOINLINE void pair_rows(const Rows x, const I* indices, const V* values, isize f
 void gather(const Rows* x, isize first, isize count, const void* b, isize ldb, isize width,
             void* out, bool add) {
     if (x->runs) return gather_runs(x, first, count, (const T*)b, (T*)out);
-    if (Headed::serves(x, width) && !add)
-        return Headed{*x}.gather(first, count, (const T*)b, ldb, (T*)out);
+    if (x->entry_rows)
+        return with_group(x, first, [&](auto group) { group.gather((const T*)b, ldb, (T*)out); });
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
         gather_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
                                                    (const T*)b + k, ldb, width, (T*)out + k, add);
@@ -223,7 +223,8 @@ void gather(const Rows* x, isize first, isize count, const void* b, isize ldb, i
 
 void scatter(const Rows* x, isize first, isize count, const void* d, isize width, void* out) {
     if (x->runs) return scatter_runs(x, first, count, (const T*)d, (T*)out);
-    if (Headed::serves(x, width)) return Headed{*x}.scatter(first, count, (const T*)d, (T*)out);
+    if (x->entry_rows)
+        return with_group(x, first, [&](auto group) { group.scatter((const T*)d, (T*)out); });
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
         scatter_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
                                                     (const T*)d + k, width, (T*)out + k);
@@ -232,10 +233,12 @@ void scatter(const Rows* x, isize first, isize count, const void* d, isize width
 
 void pair_products(const Rows* x, isize first, isize count, const void* weights, isize width,
                    void* h, isize side, void* work) {
-    const isize skip = Headed::serves(x, width) ? x->head : 0;
-    if (skip) Headed{*x}.pair_with_head(first, count, (const T*)weights, (T*)h, side, (T*)work);
+    if (x->entry_rows)
+        return with_group(x, first, [&](auto group) {
+            group.pair_products(count, (const T*)weights, (T*)h, side, (T*)work);
+        });
     for_groups(x, width, [&](auto unit, auto vectors, auto* indices, auto* values, isize k) {
-        pair_rows<decltype(unit), vectors.value>(
-            *x, indices, values, first, count, (const T*)weights + k, width, (T*)h + k, side, skip);
+        pair_rows<decltype(unit), vectors.value>(*x, indices, values, first, count,
+                                                 (const T*)weights + k, width, (T*)h + k, side);
     });
 }

@@ -7,8 +7,24 @@
 #include "compress.h"
 #include "links.h"
 
-constexpr Kernels table = {
-    L,       sizeof(T), SINGLE ? F32 : F64, load_rows, load_columns,   copy,
-    weigh,   largest,   compress,           dots,      combine,        narrow_products,
-    gather,  scatter,   pair_products,      link,      finish_margins, decode,
-    softmax, argmax};
+constexpr Kernels table = {L,
+                           sizeof(T),
+                           SINGLE ? F32 : F64,
+                           load_rows,
+                           load_columns,
+                           copy,
+                           weigh,
+                           largest,
+                           compress,
+                           compress_headed,
+                           dots,
+                           combine,
+                           narrow_products,
+                           gather,
+                           scatter,
+                           pair_products,
+                           link,
+                           finish_margins,
+                           decode,
+                           softmax,
+                           argmax};

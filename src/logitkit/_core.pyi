@@ -27,6 +27,7 @@ class Matrix:
     n_columns: int
     entries: int
     sparse: bool
+    is_table: bool
     largest: float
     @staticmethod
     def dense(
@@ -78,6 +79,20 @@ class Cholesky:
     ) -> None: ...
     def solve(self, vectors: _Array) -> None: ...
 
+class Line:
+    margins: _Array
+    changes: _Array
+    residuals: _Array
+    def __init__(self, targets: Targets) -> None: ...
+    def measure(
+        self,
+        step: float,
+        workers: Workers,
+        curvature: _Array | None = None,
+        probabilities: _Array | None = None,
+    ) -> tuple[float, float]: ...
+    def advance(self, step: float) -> None: ...
+
 class History:
     model_decrement: float
     def __init__(self, size: int, capacity: int, single: bool) -> None: ...
@@ -93,13 +108,10 @@ class History:
     ) -> float: ...
 
 def pack(
-    x: Matrix,
-    dtype: np.dtype[Any],
-    capacity: int,
-    head: _Array,
-    multiple: int,
-    runs: bool,
-    workers: Workers,
+    x: Matrix, dtype: np.dtype[Any], capacity: int, multiple: int, runs: bool, workers: Workers
+) -> Matrix | None: ...
+def pack_table(
+    x: Matrix, dtype: np.dtype[Any], capacity: int, head: _Array, workers: Workers
 ) -> Matrix | None: ...
 def with_panels(source: Matrix, panel_rows: int, budget: int, workers: Workers) -> Matrix: ...
 def merge_columns(
@@ -109,8 +121,13 @@ def merge_columns(
     places: _Array,
     weights: _Array,
     kept: int,
-    entries: int,
-) -> tuple[_Array, _Array, _Array]: ...
+    first: int,
+    stop: int,
+    at: int,
+    new_values: _Array,
+    new_indices: _Array,
+    new_pointers: _Array,
+) -> None: ...
 def gradient(
     x: Matrix,
     targets: Targets,
@@ -158,6 +175,9 @@ def move(start: _Array, direction: _Array, step: float, out: _Array, workers: Wo
 def penalise(
     theta: _Array, penalty: _Array, direction: _Array, gradient: _Array, workers: Workers
 ) -> tuple[float, float, float]: ...
+def penalty_along(
+    theta: _Array, penalty: _Array, direction: _Array, workers: Workers
+) -> tuple[float, float]: ...
 def solve_diagonal(
     gradient: _Array, means: _Array, inverses: _Array, out: _Array, workers: Workers
 ) -> None: ...

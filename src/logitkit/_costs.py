@@ -8,19 +8,25 @@ CALL_CYCLES = 60_000
 
 
 class RowCost(NamedTuple):
-    """The cost of one row: dense, or else of `non_zeros` entries that are multiplied one by one."""
+    """The cost of one row: dense, or else of `non_zeros` entries that are multiplied one by one.
+
+    A table also has `head` full columns.
+    """
 
     features: int
     itemsize: int
     single: bool
     shifted: bool
     non_zeros: float | None = None
+    head: int | None = None
 
     def vectors(self, columns: int) -> int:
         return math.ceil(columns / (8 if self.single else 4))
 
     def in_pass(self, columns: int) -> float:
         link = columns * (6 if self.single else 14)
+        if self.non_zeros is not None and self.head is not None:
+            return link + 6 + 0.7 * self.head + 4.5 * self.non_zeros
         if self.non_zeros is not None:
             per_entry = 2.6 if columns == 1 else 1.6 + 1.5 * self.vectors(columns)
             return link + 20 + self.non_zeros * per_entry
@@ -31,6 +37,9 @@ class RowCost(NamedTuple):
         if self.non_zeros is None:
             side = self.features + 4
             return side + count * side**2 / (24 if single else 12)
+        if self.head is not None:
+            pairs = self.non_zeros * (1.5 * self.head + 1.2 * self.non_zeros + 8)
+            return 10 + self.head * (1 + self.head / 10) + pairs
         vectors = math.ceil(count / 4)
         cache_misses = 2 if vectors * self.features**2 > 60_000 else 1
         return 35 + 0.7 * (self.non_zeros + 3) ** 2 * vectors * cache_misses

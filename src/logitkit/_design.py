@@ -2,12 +2,13 @@
 
 import copy
 import functools
+from typing import Any
 
 import numpy as np
 
 from logitkit import _centering, _core
 from logitkit._costs import RowCost
-from logitkit._layouts import Work, choose_packing, choose_panel_rows
+from logitkit._layouts import Packing, Work, choose_packing, choose_panel_rows
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, is_narrow
 
@@ -40,7 +41,7 @@ class Design:
         self.source, self.shifted = X, center is not None
         self.center = np.zeros(self.n_features) if center is None else center
         self.matrix = self._view()
-        self._packed_cost: RowCost | None = None
+        self._packing: Packing | None = None
 
     def _view(self) -> _core.Matrix:
         matrix = as_matrix(self.source, self.single, self.center if self.shifted else None)
@@ -82,26 +83,31 @@ class Design:
         packing = choose_packing(sample != center, self.cost, work)
         if packing is None:
             return
-        dtype = X.dtype if is_narrow(X) and (self.single or X.itemsize == 1) else np.dtype(float)
-        entry = 2 + dtype.itemsize * (4 if packing.runs else 1)
-        wanted = int(n * (1.35 * packing.entries + packing.multiple)) + 500 * p
-        capacity = min(wanted, (self.budget - 16 * n) // entry)
-        if capacity < 1.1 * n * packing.entries:
-            return
+        narrow = is_narrow(X) and (self.single or X.itemsize == 1)
+        dtypes = [X.dtype if narrow else np.dtype(float)]
+        # Whole numbers, and much else, lose nothing in float32.
+        cells = sample - center
+        if packing.head is not None and not narrow and (cells.astype(np.float32) == cells).all():
+            dtypes.insert(0, np.dtype(np.float32))
         self.center, self.shifted = center, bool(center.any())
         self.matrix = self._view()
-        layout = packing.head, packing.multiple, packing.runs
-        packed = _core.pack(self.matrix, dtype, capacity, *layout, self.workers)
-        if packed is not None:
-            self.matrix, self._packed_cost = packed, packing.cost
-            self._copied += capacity * entry + 16 * n
+        self._apply(packing, dtypes)
 
-    def take(self, rows: Array) -> "Design":
-        """Some of the rows, without a copy."""
+    def _apply(self, packing: Packing, dtypes: list[np.dtype[Any]]) -> None:
+        if packed := packing.apply(self.matrix, dtypes, self.budget, self.workers):
+            self.matrix, self._packing = packed[0], packing
+            self._copied += packed[1]
+
+    def take(self, rows: Array, *, often: bool = False) -> "Design":
+        """Some of the rows, without a copy. Those of a table are packed anew if read `often`."""
         subset, rows = copy.copy(self), np.ascontiguousarray(rows, np.int64)
-        subset.matrix, subset.n_rows = self.matrix.take(rows), len(rows)
-        subset.rows = rows if self.rows is None else self.rows[rows]
+        subset.n_rows, subset.rows = len(rows), rows if self.rows is None else self.rows[rows]
         vars(subset).pop("largest", None)
+        subset.matrix = subset._view() if self.matrix.is_table else self.matrix.take(rows)
+        if often and self.matrix.is_table and self._packing:
+            # The rows may be the rare ones, with more entries than most.
+            roomy = self._packing._replace(entries=self._packing.entries + 2)
+            subset._apply(roomy, [self.matrix.stored_values().dtype])
         return subset
 
     def dense_rows(self, rows: Array) -> Array:
@@ -172,6 +178,14 @@ class Design:
         )
         return out
 
+    def margins(self, theta: Array) -> Array:
+        """Columns x rows, for (features + 1) x columns."""
+        columns = theta.shape[1]
+        out, scores = np.empty((columns, self.n_rows)), _core.Output.SCORES
+        weights = theta[:-1].T, np.ascontiguousarray(theta[-1])
+        _core.predict(self.matrix, *weights, None, None, scores, columns, out.T, self.workers)
+        return out
+
     def gram(self, weights: Array, *, single: bool = False) -> Array:
         """The upper triangle of the weighted Gram matrix, with the intercept last."""
         gram: Array = _core.gram(self._for_gram(1, single), weights, self.workers)[0]
@@ -186,7 +200,7 @@ class Design:
 
     def _for_gram(self, columns: int, single: bool) -> _core.Matrix:
         # Packing was for the passes; the dense tiles may be better at this.
-        if columns == 1 and self._packed_cost and self._gram_cost(single).non_zeros is None:
+        if columns == 1 and self._packing and self._gram_cost(single).non_zeros is None:
             return self._view().in_precision(single)
         return self.matrix if single == self.single else self.matrix.in_precision(single)
 
@@ -205,8 +219,8 @@ class Design:
 
     @property
     def cost(self) -> RowCost:
-        if self._packed_cost and self.matrix.sparse:
-            return self._packed_cost._replace(single=self.single)
+        if self._packing and self.matrix.sparse:
+            return self._packing.cost._replace(single=self.single)
         non_zeros = self.matrix.entries / self.n_rows if self.matrix.sparse else None
         itemsize = self.source.dtype.itemsize
         return RowCost(self.n_features, itemsize, self.single, self.shifted, non_zeros)

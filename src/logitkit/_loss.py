@@ -31,7 +31,8 @@ def columns_per_row(targets: Targets) -> int:
     """How many of the model's columns a row takes part in, on average over the classes."""
     if targets.code is None:
         return targets.columns
-    return int(np.count_nonzero(targets.code)) // targets.classes
+    # A layout for one column serves no more.
+    return max(int(np.count_nonzero(targets.code)) // targets.classes, min(targets.columns, 2))
 
 
 @dataclass

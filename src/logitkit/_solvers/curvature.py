@@ -76,7 +76,8 @@ class Diagonal(Model):
         np.subtract(squares, sums, out=variances)
         np.abs(variances, out=variances)
         # In wide data most directions feel little but the penalty, so lean toward it.
-        variances *= 0.25 if problem.design.n_features > problem.design.n_rows else 1
+        if problem.design.n_features > problem.design.n_rows:
+            variances *= 0.06 if problem.objective.split and problem.columns == 1 else 0.25
         variances += problem.penalty[:-1, None] + _TINY
         self.inverses[-1] = masses
         np.reciprocal(self.inverses, out=self.inverses)

@@ -110,7 +110,8 @@ def _by_passes(
     progress: Callable[[int], object],
 ) -> None:
     n = design.n_rows
-    design.repack(Work(columns_per_row(targets), steps.epochs, passes_only=targets.columns == 1))
+    columns = columns_per_row(targets)
+    design.repack(Work(columns, steps.epochs, passes_only=columns == 1, all_rows=steps.batch == n))
     # The dense kernels hold the model class by class, and the sparse ones feature by feature.
     update = _Update(design, np.array(theta, order="C" if design.matrix.sparse else "F"), steps)
     whole = Loss(design, targets), _rows_seen(targets)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from logitkit._core import Targets
+from logitkit._core import Line, Targets
 from logitkit._design import Design
-from logitkit._loss import Loss, Part
-from logitkit._storage import Array
+from logitkit._loss import Loss, Part, select
+from logitkit._storage import Array, Csr
 
 Result = TypeVar("Result")
 
@@ -23,8 +23,10 @@ class Need(enum.IntEnum):
 
     SUMS = enum.auto()
     SQUARES = enum.auto()
-    DOUBLE = enum.auto()  # a gradient, and float64 from now on
+    BACKWARD = enum.auto()  # X.T times a line's residuals
+    DOUBLE = enum.auto()  # a gradient or margins, and float64 from now on
     GRADIENT = enum.auto()
+    FORWARD = enum.auto()  # X times a point, without the offset
 
 
 Asks: TypeAlias = Generator[Need, Any, Result]
@@ -49,6 +51,10 @@ class Problem:
         self.design, self.penalty = objective.design, objective.penalty
         self.point = self.gradient = self.penalty
         self.parts, self.weights = parts, objective.weights
+        if objective.split:
+            own = None if objective.targets.code is None else np.array([column])
+            self.targets = select(objective.targets, slice(None), own)
+            self.line = Line(self.targets)
         if objective.loss.grouped:
             rows = np.concatenate([part.rows for part in self.parts])
             self.design, self.weights = self.design.take(rows), self.weights[rows]
@@ -57,6 +63,21 @@ class Problem:
         """The loss at a point, without the penalty."""
         self.point, self.gradient = point, gradient
         loss: float = yield Need.DOUBLE if double else Need.GRADIENT
+        return loss
+
+    def forward(self, point: Array, *, double: bool = False) -> Asks[Array]:
+        """The margins of a point, columns x rows, without the offset."""
+        self.point = point
+        margins: Array = yield Need.DOUBLE if double else Need.FORWARD
+        return margins
+
+    def evaluate_on_line(self, point: Array, step: float, gradient: Array) -> Asks[float]:
+        """Like `evaluate`, for the point that lies `step` along the line."""
+        self.point, part = point, self.parts[0]
+        stored = self.rows().curvature, part.probabilities
+        loss = self.line.measure(step, self.design.workers, *stored)[0]
+        gradient[:-1] = yield Need.BACKWARD
+        gradient[-1] = self.line.residuals.sum(axis=1)
         return loss
 
     @property
@@ -99,7 +120,10 @@ class Problem:
 
 
 class Objective:
-    """The weighted loss plus `sum(penalty * theta²) / 2`."""
+    """The weighted loss plus `sum(penalty * theta²) / 2`.
+
+    A `split` one makes each pass in two halves, with a search over the margins between them.
+    """
 
     def __init__(
         self, design: Design, targets: Targets, penalty: Array, probabilities: bool
@@ -116,6 +140,7 @@ class Objective:
         self.perfect_loss = 1e-3 * self.least_weight if free else 0
         self.loss = Loss(design, targets)
         self._keeps_probabilities = probabilities and targets.code is None
+        self.split = not self.loss.grouped and _pays_to_split(design)
         self._make_room()
         if targets.code is None:
             self.problems = [Problem(self, 0, targets.columns, self.loss.parts)]
@@ -127,7 +152,7 @@ class Objective:
             self.problems = [Problem(self, column, 1, own) for column, own in enumerate(parts)]
 
     def _make_room(self) -> None:
-        dtype = np.float32 if self.design.single else np.float64
+        dtype = np.float32 if self.design.single and not self.split else np.float64
         for part in self.loss.parts:
             shape = len(part.columns), part.design.n_rows
             part.curvature = np.empty(shape, dtype)
@@ -161,23 +186,28 @@ class Objective:
             need = min(waiting.values())
             if need < Need.DOUBLE:
                 indices = sorted(index for index in waiting if waiting[index] is need)
-                answers: list[Any] = self._moments(indices, squared=need is Need.SQUARES)
+                answers: list[Any] = self._column_sums(indices, need)
             else:
                 if need is Need.DOUBLE and self.design.single:
                     self._use_double()
                 indices = sorted(waiting)
-                answers = self._evaluate([self.problems[index] for index in indices])
+                serve = self._forward if self.split else self._evaluate
+                answers = serve([self.problems[index] for index in indices])
                 after_pass()
             replies = list(zip(indices, answers, strict=True))
 
-    def _moments(self, columns: list[int], *, squared: bool) -> list[Array]:
-        part = self.loss.parts[0]
-        assert part.curvature is not None
-        curvature = part.curvature[: len(part.columns)]
-        if len(columns) < len(curvature):
-            curvature = curvature[part.columns.searchsorted(columns)]
-        sums = self.design.column_sums(curvature, squared=squared)
-        return list(np.ascontiguousarray(sums.T)[:, :, None])
+    def _column_sums(self, indices: list[int], need: Need) -> list[Array]:
+        problems = [self.problems[index] for index in indices]
+        lines = [
+            p.line.residuals if need is Need.BACKWARD else p.rows().curvature for p in problems
+        ]
+        weights = lines[0] if len(lines) == 1 else np.vstack(lines)
+        sums = self.design.column_sums(weights, squared=need is Need.SQUARES)
+        return [sums] if len(lines) == 1 else list(np.ascontiguousarray(sums.T)[:, :, None])
+
+    def _forward(self, problems: list[Problem]) -> list[Array]:
+        points = problems[0].point if len(problems) == 1 else np.hstack([p.point for p in problems])
+        return np.split(self.design.margins(points), len(problems))
 
     def _evaluate(self, problems: list[Problem]) -> list[float]:
         if len(self.problems) == 1:
@@ -196,3 +226,13 @@ class Objective:
         for design in designs.union(problem.design for problem in self.problems):
             design.use_double()
         self._make_room()
+
+
+def _pays_to_split(design: Design) -> bool:
+    """Exact line searches spare a third of the steps on text, where long rows make them cheap.
+
+    The margins are then updated, not found anew, so huge values would wipe out their digits.
+    """
+    if not isinstance(design.source, Csr) or design.n_features < 1000:
+        return False
+    return design.matrix.entries > 40 * design.n_rows and design.largest < 1e4

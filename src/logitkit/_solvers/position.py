@@ -1,6 +1,7 @@
 """Where a solver stands, and the line search that moves it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,7 +30,8 @@ class Position:
     def evaluate(self, *, double: bool = False) -> Asks[None]:
         """Measure the point where it stands; with `double`, in float64 from now on."""
         self.direction[:] = 0
-        self.value, slope, self.bound = yield from self._measure(self.theta, self.gradient, double)
+        measured = yield from self._measure(self.theta, self.gradient, double=double)
+        self.value, slope, self.bound = measured
         self.single = self.problem.design.single
         if not math.isfinite(self.value + slope):
             yield from self.widen_or_fail()
@@ -39,11 +41,14 @@ class Position:
             raise NotFinite
         yield from self.evaluate(double=True)
 
+    def _loss(self, theta: Array, gradient: Array, length: float, double: bool) -> Asks[float]:
+        return self.problem.evaluate(theta, gradient, double=double)
+
     def _measure(
-        self, theta: Array, gradient: Array, double: bool = False
+        self, theta: Array, gradient: Array, length: float = 0, double: bool = False
     ) -> Asks[tuple[float, float, float]]:
         problem = self.problem
-        loss = yield from problem.evaluate(theta, gradient, double=double)
+        loss = yield from self._loss(theta, gradient, length, double)
         penalty, slope, bound = _core.penalise(
             theta, problem.penalty, self.direction, gradient, problem.design.workers
         )
@@ -54,7 +59,8 @@ class Position:
         short, long = 0.0, math.inf
         for attempt in range(50):
             _core.move(self.theta, self.direction, length, self._trial, self.problem.design.workers)
-            value, end_slope, bound = yield from self._measure(self._trial, self._trial_gradient)
+            measured = yield from self._measure(self._trial, self._trial_gradient, length)
+            value, end_slope, bound = measured
             gain = self._gain(self.value - value, -length * slope, -length * end_slope)
             if gain >= -1e-4 * length * slope > 0 and math.isfinite(end_slope):
                 # A saturated row is a wall that no model sees from afar. Stopping well short of
@@ -91,3 +97,45 @@ class Position:
     def reach(self) -> float:
         """Over the largest value in X, the most that `direction` can move a margin."""
         return float(abs(self.direction).sum(axis=0).max())
+
+
+class PositionOnLine(Position):
+    """Keeps its margins, so that trying a step's length needs no pass over X."""
+
+    def _loss(self, theta: Array, gradient: Array, length: float, double: bool) -> Asks[float]:
+        problem = self.problem
+        if not length:
+            problem.line.margins[:] = yield from problem.forward(theta, double=double)
+            problem.line.changes[:] = 0
+            if problem.targets.offset is not None:
+                problem.line.margins += problem.targets.offset.T
+        return (yield from problem.evaluate_on_line(theta, length, gradient))
+
+    def step(self, slope: float, length: float = 1.0) -> Asks[bool]:
+        line, workers = self.problem.line, self.problem.design.workers
+        line.changes[:] = yield from self.problem.forward(self.direction)
+        pull, stiffness = _core.penalty_along(
+            self.theta, self.problem.penalty, self.direction, workers
+        )
+        length = _zero_of(
+            lambda t: line.measure(t, workers)[1] + pull + t * stiffness, slope, length
+        )
+        moved = yield from super().step(slope, length)
+        if moved:
+            line.advance(self.length)
+        return moved
+
+
+def _zero_of(rising: Callable[[float], float], at_zero: float, guess: float) -> float:
+    """Roughly where a function that is negative at zero crosses it, by secants."""
+    low, high = (0.0, at_zero), (math.inf, math.inf)
+    for _ in range(8):
+        before, value = low, rising(guess)
+        low, high = ((guess, value), high) if value < 0 else (low, (guess, value))
+        (a, at_a), (b, at_b) = (low, high) if high[0] < math.inf else (before, low)
+        found = a + (b - a) * at_a / (at_a - at_b) if at_a < at_b else math.inf
+        if abs(value) < 0.3 * -at_zero and found < 2 * guess:
+            return found
+        guess = min(found, 4 * guess) if high[0] == math.inf else min(max(found, b / 20), 0.9 * b)
+        guess = guess if guess > low[0] else (a + b) / 2
+    return guess

@@ -4,8 +4,10 @@ Under a ridge penalty Λ, a set of columns R matters only through R Λ⁻¹ Rᵀ
 Z Zᵀ and a penalty of 1 can stand in for it, and Z needs no more columns than there are rows.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -61,7 +63,12 @@ def merge_singletons(design: Design, penalty: Array, columns: int) -> Reduction 
     X, p = design.source, design.n_features
     if not isinstance(X, Csr) or p * columns < 20_000 or p < X.shape[0] or X.nbytes > design.budget:
         return None
-    counts = _core.count_values(X.indices, p)
+    workers, n, entries = design.workers, X.shape[0], len(X.values)
+    parts = min(workers.count_threads(), entries // p + 1)
+    edges = [*X.pointers.searchsorted(np.arange(parts) * entries // parts), n]
+    spans = [X.indices[X.pointers[first] : X.pointers[stop]] for first, stop in pairwise(edges)]
+    own_counts = workers.map(lambda span: _core.count_values(span, p), spans, 3 * entries)
+    counts = functools.reduce(np.add, own_counts)
     kept = np.flatnonzero((counts > 1) | (penalty[:-1] == 0))
     if len(kept) + X.shape[0] > 0.8 * p:
         return None
@@ -69,8 +76,15 @@ def merge_singletons(design: Design, penalty: Array, columns: int) -> Reduction 
     places = np.full(p, -1, np.int32)
     places[kept] = np.arange(len(kept))
     new_penalty, inverse = _penalties(penalty, kept, X.shape[0])
-    arrays = _core.merge_columns(*X[:3], places, inverse, len(kept), int(counts[kept].sum()))
-    merged = Csr(*arrays, (X.shape[0], len(new_penalty) - 1))
+    starts = np.cumsum([0, *(own[kept].sum() for own in own_counts)]) + edges
+    arrays = np.empty(starts[-1], X.dtype), np.empty(starts[-1], np.int32), np.zeros(n + 1, "i8")
+    merged = Csr(*arrays, (n, len(new_penalty) - 1))
+
+    def merge(part: int) -> None:
+        rows = edges[part], edges[part + 1], starts[part]
+        _core.merge_columns(*X[:3], places, inverse, len(kept), *rows, *arrays)
+
+    workers.map(merge, range(parts), 8 * entries)
     reduced = design.stand_in(merged, design.rows)
     norms = merged.values[merged.pointers[1:] - 1].astype(float)
     squares = (norms if design.rows is None else norms[design.rows])[:, None] ** 2

@@ -196,9 +196,8 @@ class Ridge:
             return theta, None
         # With few rows for each unknown, a stronger penalty keeps the sample from overfitting.
         penalty = self.penalty if plentiful else 3 * self.penalty
-        sample = replace(
-            self, design=design.take(rows), targets=targets, penalty=penalty, progress=None
-        )
+        design = design.take(rows, often=True)
+        sample = replace(self, design=design, targets=targets, penalty=penalty, progress=None)
         goal = Goal(0.002, self._mean_weight() if exact else math.inf, 12, rough=True)
         fit, solvers = sample._minimise(
             Plan(sample.design, *self.shape), theta, None, goal, plentiful

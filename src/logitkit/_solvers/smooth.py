@@ -13,7 +13,7 @@ from logitkit._solvers.curvature import Diagonal, Exact, Model
 from logitkit._solvers.objective import Asks, Problem
 from logitkit._solvers.outliers import Outliers, WithOutliers, find_outliers
 from logitkit._solvers.plan import Plan
-from logitkit._solvers.position import Position
+from logitkit._solvers.position import Position, PositionOnLine
 from logitkit._solvers.rank import is_separated
 from logitkit._storage import Array
 
@@ -49,7 +49,7 @@ class Minimiser:
         self, problem: Problem, plan: Plan, goal: Goal, theta: Array, model: Model | None
     ) -> None:
         self.problem, self.plan, self.goal = problem, plan, goal
-        self.at = Position(problem, theta)
+        self.at = (PositionOnLine if problem.objective.split else Position)(problem, theta)
         self.inherits = type(model) in plan.costs
         self.kind = plan.first()
         if model and self.inherits:
