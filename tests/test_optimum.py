@@ -8,7 +8,7 @@ from reference import Ridge, awkward_problem, blobs, losses_and_residuals
 from scipy import sparse
 
 import logitkit as lk
-from logitkit._solvers import curvature
+from logitkit._solvers import curvature, objective
 
 
 def gap_of(X, y, C=1.0, intercept=True, from_zero=False):
@@ -26,6 +26,38 @@ def test_small_awkward_problems(seed):
 @pytest.mark.parametrize("seed", range(200, 230))
 def test_larger_awkward_problems(seed):
     assert gap_of(*awkward_problem(seed, 1e6, 300), intercept=seed % 7 != 3) < 1e-7
+
+
+def test_a_sample_that_misses_a_huge_value_does_not_spoil_the_fit():
+    assert gap_of(*awkward_problem(20449, 1e6, 300), from_zero=True) < 1e-7
+
+
+def test_a_huge_row_that_has_just_gained_its_curvature_does_not_hide_the_gap():
+    X, y, C = awkward_problem(33379, 1e5, 500)
+    assert gap_of(sparse.csr_array(X), y, C, intercept=False) < 1e-7
+
+
+def test_a_fit_does_not_end_on_a_step_that_was_cut_short():
+    assert gap_of(*awkward_problem(5028, 4e5, 700)) < 1e-7
+
+
+@pytest.mark.parametrize("multiclass", ["softmax", "ovr"])
+@pytest.mark.parametrize("seed", range(300, 330))
+def test_searching_on_stored_margins(seed, multiclass, monkeypatch):
+    monkeypatch.setattr(objective, "_pays_to_split", lambda design: design.largest < 1e4)
+    X, y, C = awkward_problem(seed, 2e5, 200)
+    X, random, intercept = sparse.csr_array(X), np.random.default_rng(seed), seed % 7 != 3
+    weights, columns = random.random(len(y)), y.max() + (y.max() > 1)
+    offset = random.normal(size=(len(y), columns))
+    model = lk.LogisticRegression(C=C, multiclass=multiclass, fit_intercept=intercept)
+    model.fit(X, y, weights, offset)
+    if multiclass == "ovr" and columns > 1:
+        y, offset, own = 1 * (y == 1), offset[:, [1]], [1]
+    else:
+        own = slice(None)
+    exact = Ridge(X, y, C, weights, offset, intercept=intercept)
+    with np.errstate(all="ignore"):
+        assert exact.gap(model.coef_[own], model.intercept_[own], from_zero=False) < 1e-7
 
 
 @pytest.fixture(params=["Diagonal", "Kronecker", "Blocks"])
@@ -71,10 +103,10 @@ def test_wide_data_with_outsized_and_unpenalised_columns(classes, storage):
 def word_counts(rows=9000, words=150_000, classes=2):
     random = np.random.default_rng(0)
     y = random.integers(classes, size=rows)
-    columns = (words ** random.random((rows, 30))).astype(int) - 1
+    columns = (words ** random.random((rows, 45))).astype(int) - 1
     columns[:, 0] = random.integers(5, size=rows) + y
     values = random.random(columns.size)
-    return sparse.csr_array((values, columns.ravel(), np.arange(rows + 1) * 30), (rows, words)), y
+    return sparse.csr_array((values, columns.ravel(), np.arange(rows + 1) * 45), (rows, words)), y
 
 
 @pytest.mark.parametrize("classes", [2, 4])

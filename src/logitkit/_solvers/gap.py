@@ -72,5 +72,6 @@ def is_tame(problem: Problem, gap: float) -> bool:
 
 
 def curvature_held(problem: Problem, before: Array, now: Array) -> bool:
-    """Such a row loses most of its curvature at each Newton step."""
-    return bool((before <= 2 * now + problem.penalty[:-1, None]).all())
+    """Such a row loses most of its curvature at each Newton step, and gains it on the way in."""
+    low, high = np.minimum(before, now), np.maximum(before, now)
+    return bool((high <= 2 * low + problem.penalty[:-1, None]).all())

@@ -108,7 +108,7 @@ class PositionOnLine(Position):
             problem.line.margins[:] = yield from problem.forward(theta, double=double)
             problem.line.changes[:] = 0
             if problem.targets.offset is not None:
-                problem.line.margins += problem.targets.offset.T
+                problem.line.margins[:] += problem.targets.offset.T
         return (yield from problem.evaluate_on_line(theta, length, gradient))
 
     def step(self, slope: float, length: float = 1.0) -> Asks[bool]:

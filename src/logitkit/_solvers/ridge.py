@@ -135,10 +135,14 @@ class Ridge:
         center = design.center
         design.repack(Work(columns_per_row(self.targets), 20, grams))
         theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])
-        plan, models = Plan(design, columns, problems), None
+        plan = Plan(design, columns, problems)
+        goal = self._goal(plan, totals)
         if start is None and plan.step * problems > 5e6:
-            theta, models = self._rough_start(plan, theta)
-        return self._minimise(plan, theta, models, self._goal(plan, totals))[0]
+            fit = self._minimise(plan, *self._rough_start(plan, theta.copy()), goal)[0]
+            # A huge value that the sample missed can make its fit a start beyond recovery.
+            if fit.end is not End.STALLED:
+                return fit
+        return self._minimise(plan, theta, None, goal)[0]
 
     def _value(self, theta: Array) -> float:
         loss = sum(self.design.gradient(self.targets, theta, np.empty_like(theta)))

@@ -89,7 +89,9 @@ class Minimiser:
                 if self.on_model or wanted is not self.kind:
                     continue
             if self.steps >= self.goal.max_steps:
-                return End.OUT_OF_STEPS
+                # A polished fit aims far beyond its tolerance.
+                close = self.goal.polish and self.gap <= 1e-10 * self.at.value
+                return End.OPTIMUM if close else End.OUT_OF_STEPS
             if (yield from self._step()):
                 gains = self.at.gains[-self.on_model :]
                 shortfall = self.gap / self.target
@@ -221,7 +223,8 @@ class Minimiser:
         if self.kind is Exact:
             # A stale Hessian shows as slow steps, and can put the gap many times too low.
             has_room = self.gap < min(self.target / 4, self.goal.relative * self.at.value / 50)
-            if self.on_model and ((self.rate > 0.05 and not has_room) or self.at.length < 0.9):
+            # A step that was cut short shows that no quadratic fits here.
+            if (self.on_model and self.rate > 0.05 and not has_room) or self.at.length < 0.9:
                 return Exact
         elif self.rate > 0.2 and self.plan.affords_proof(self.kind, self.steps, weakness):
             return Exact
