@@ -37,8 +37,9 @@ def test_a_huge_row_that_has_just_gained_its_curvature_does_not_hide_the_gap():
     assert gap_of(sparse.csr_array(X), y, C, intercept=False) < 1e-7
 
 
-def test_a_fit_does_not_end_on_a_step_that_was_cut_short():
-    assert gap_of(*awkward_problem(5028, 4e5, 700)) < 1e-7
+@pytest.mark.parametrize("problem", [(5028, 4e5, 700), (43264, 1e5, 300)], ids=["cut", "idle"])
+def test_a_fit_does_not_end_among_steps_that_gain_nothing(problem):
+    assert gap_of(*awkward_problem(*problem)) < 1e-7
 
 
 @pytest.mark.parametrize("multiclass", ["softmax", "ovr"])

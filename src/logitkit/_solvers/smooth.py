@@ -56,7 +56,7 @@ class Minimiser:
             self.model, self.kind = model, type(model)
         self.history = _core.History(theta.size, plan.pairs, single=theta.size > 20_000)
         self.solved, self.solved_before = theta.copy(), theta.copy()
-        self.gap = self.slope = self.target = self.least_gain = math.inf
+        self.gap = self.slope = self.target = self.least_gain = self.least_bound = math.inf
         self.rate = self.stretch = 1.0
         # Steps in all, since the model was built, on its kind, and without progress.
         self.steps = self.on_model = self.on_kind = self.idle = 0
@@ -174,6 +174,9 @@ class Minimiser:
         self.idle += 1
         if gain < self.least_gain / 2 or gain > at.value * (1e-7 if at.single else 1e-14):
             self.least_gain, self.idle = gain, 0
+        # While a huge row saturates, nothing is gained but the gradient still shrinks.
+        if self.target < at.bound < self.least_bound / 2:
+            self.least_bound, self.idle = at.bound, 0
         return self.idle <= (4 if self.kind is Exact else 25)
 
     def _recover(self) -> Asks[type[Model] | None]:
