@@ -7,7 +7,7 @@ cdef isize FLUSH_ROWS = 4096
 
 cdef class Gradient(Blocks):
     cdef Link link
-    cdef View given, out
+    cdef View given, out, kept_residuals
     cdef isize slots, sums_size, totals_stride, column_parts
     cdef double* slot_sums
     cdef double* totals
@@ -119,6 +119,9 @@ cdef class Gradient(Blocks):
         link.losses = self.totals + slot * self.totals_stride
         link.residual_sums = link.losses + self.columns
         self.k.link(&link, b.z, self.ld, b.count, b.work)
+        if self.kept_residuals.data != NULL:
+            self.k.copy(moved(self.kept_residuals, 0, first), self.z_view(b.z), self.columns,
+                        b.count, False)
         if self.measuring:
             link.losses[2 * self.columns] = max(link.losses[2 * self.columns], self.largest(b))
 
@@ -143,7 +146,7 @@ cdef class Gradient(Blocks):
 
 
 cpdef gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature=None,
-               probabilities=None):
+               probabilities=None, residuals=None):
     """Returns each column's summed loss (softmax: one), and writes its gradient to `out`.
 
     `theta` and `out` are float64, (features + 1) x columns, with the intercept last. The optional
@@ -161,6 +164,7 @@ cpdef gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature
     job.out, job.offset, job.link = view_of(out), targets.offset_view, targets.link
     job.link.bias, job.link.stored_stride = bias, x.n_rows
     job.link.curvature, job.link.probabilities = address(curvature), address(probabilities)
+    job.kept_residuals = view_of(residuals)
     job.run(model)
     for c in range(columns):
         (<double*>moved(job.out, p, c).data)[0] = job.totals[columns + c]

@@ -1,14 +1,16 @@
 # The exact Hessian of one binary classifier or a softmax, and solving with it.
 
-cpdef hessian(Matrix x, weights, probabilities, penalty, Workers workers):
+cpdef hessian(Matrix x, weights, probabilities, penalty, Workers workers,
+              bint every_class=False):
     """The Hessian's upper triangle, and its unpenalised diagonal as features x columns.
 
     A binary classifier passes its curvature as the `weights`, and no probabilities. A softmax's
-    unknowns are each class's difference from the last one, class by class.
+    unknowns are each class's difference from the last one, class by class, unless
+    `every_class` keeps its own.
     """
     grams = gram(x, weights, workers, probabilities)
     if probabilities is not None:
-        return laplacian(grams, len(probabilities), penalty)
+        return laplacian(grams, len(probabilities), len(probabilities) - (not every_class), penalty)
     cdef isize j, side = x.n_columns + 1
     diagonal = empty((side - 1, 1))
     cdef double* h = <double*>address(grams)
@@ -21,29 +23,29 @@ cpdef hessian(Matrix x, weights, probabilities, penalty, Workers workers):
     return grams[0], diagonal
 
 
-cdef laplacian(grams, isize classes, penalty):
+cdef laplacian(grams, isize classes, isize free, penalty):
     """Built from the pairs' Gram matrices, so that no entry comes from a cancellation."""
-    cdef isize side = len(penalty), free = classes - 1, ld = free * side, a, b, i, j
+    cdef isize side = len(penalty), ld = free * side, a, b, i, j
     matrix, diagonal = np.zeros((ld, ld)), np.zeros((side, classes))
-    cdef const double* pair = <double*>address(grams)
+    cdef const double* cross = <double*>address(grams)
     cdef const double* strengths = <double*>address(penalty)
     cdef double* h = <double*>address(matrix)
     cdef double* squares = <double*>address(diagonal)
     cdef double value
     with nogil:
-        for a in range(free):
+        for a in range(classes - 1):
             for b in range(a + 1, classes):
                 for i in range(side):
-                    squares[i * classes + a] += pair[i * side + i]
-                    squares[i * classes + b] += pair[i * side + i]
+                    squares[i * classes + a] += cross[i * side + i]
+                    squares[i * classes + b] += cross[i * side + i]
                     for j in range(i, side):
-                        value = pair[i * side + j] + (strengths[i] / classes if i == j else 0)
+                        value = cross[i * side + j] + (strengths[i] / classes if i == j else 0)
                         h[(a * side + i) * ld + a * side + j] += value
                         if b < free:
                             h[(b * side + i) * ld + b * side + j] += value
                             h[(a * side + i) * ld + b * side + j] = -value
                             h[(a * side + j) * ld + b * side + i] = -value
-                pair += side * side
+                cross += side * side
     return matrix, diagonal[:side - 1]
 
 

@@ -122,9 +122,9 @@ cdef void history_chunk(History h, floating* pairs, isize at, isize length,
                         line, 0, 1, 1, NOTHING)
         for i in range(length):
             direction[i] = -scaling * solved[i] - line[i]
-        chosen.dual.dots(gradient, 0, 1, direction, 0, 1, length, sums, 0, True, NOTHING)
+        sums[0] += chosen.dual.dot(gradient, direction, length)
         return
-    chosen.dual.dots(gradient, 0, 1, solved, 0, 1, length, sums + lines, 0, True, NOTHING)
+    sums[lines] += chosen.dual.dot(gradient, solved, length)
     if not lines:
         return
     for i in range(length):

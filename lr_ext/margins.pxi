@@ -65,5 +65,5 @@ cdef class Line(Sweep):
             for c in range(columns):
                 line, at = lines + c * self.ld, c * self.n + first
                 memcpy(self.r + at, line, 8 * count)
-                self.k.dots(line, 0, 1, self.dz + at, 0, 1, count, sums + 1, 0, True, NOTHING)
+                sums[1] += self.k.dot(line, self.dz + at, count)
             first += count

@@ -11,7 +11,7 @@ cdef class Matrix:
     cdef readonly double largest
     # A sparse matrix may also hold its transpose, cut into panels of rows.
     cdef Rows panels
-    cdef isize panel_rows
+    cdef readonly isize panel_rows
     cdef object owner, center, scale, picks, transform
 
     @staticmethod

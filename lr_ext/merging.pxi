@@ -1,4 +1,4 @@
-# Renumbering the columns of a sparse matrix, while those with one entry merge row by row.
+# Renumbering the columns of a sparse matrix, while some leave it or merge row by row.
 
 def merge_columns(const floating[::1] values, const int32_t[::1] indices,
                   const int64_t[::1] pointers, const int32_t[::1] places, const double[::1] weights,
@@ -26,3 +26,24 @@ def merge_columns(const floating[::1] values, const int32_t[::1] indices,
             new_indices[at], new_values[at] = <int32_t>(kept + i), <floating>sqrt(total)
             at += 1
             new_pointers[i + 1] = at
+
+
+def select_columns(const floating[::1] values, const int32_t[::1] indices,
+                   const int64_t[::1] pointers, const int64_t[::1] rows, const int32_t[::1] places,
+                   isize capacity):
+    """New values, indices and pointers of some `rows`, with column j as `places[j]`, unless -1."""
+    cdef isize i, e, at = 0
+    arrays = (empty(capacity + 1, FLOAT32 if floating is float else FLOAT64),
+              empty(capacity + 1, np.int32), np.zeros(rows.shape[0] + 1, np.int64))
+    cdef floating[::1] new_values = arrays[0]
+    cdef int32_t[::1] new_indices = arrays[1]
+    cdef int64_t[::1] new_pointers = arrays[2]
+    cdef int32_t place
+    with nogil:
+        for i in range(rows.shape[0]):
+            for e in range(pointers[rows[i]], pointers[rows[i] + 1]):
+                place = places[indices[e]]
+                new_indices[at], new_values[at] = place, values[e]
+                at += place >= 0
+            new_pointers[i + 1] = at
+    return arrays[0][:at], arrays[1][:at], arrays[2]

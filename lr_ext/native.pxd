@@ -101,6 +101,10 @@ cdef extern from "kernels/kernels.h" nogil:
         void scatter(const Rows*, isize, isize, const void*, isize, void*) const
         void pair_products(const Rows*, isize, isize, const void*, isize, void*, isize,
                            void*) const
+        double dot(const void*, const void*, isize) const
+        void add_line(void*, double, const void*, isize) const
+        double dot_entries(const void*, const void*, const int32_t*, isize) const
+        void add_entries(void*, double, const void*, const int32_t*, isize) const
         void link(const Link*, void*, isize, isize, void*) const
         bint finish_margins(void*, isize, isize, isize, const double*) const
         void decode(const void*, isize, isize, const Vote*, isize, void*, isize, void*) const

@@ -89,6 +89,11 @@ cdef class Workers:
             raise self.error
         return 0
 
+    cdef int raise_if_stopped(self) except -1:
+        if self.should_stop():
+            raise self.error
+        return 0
+
     cdef void fail(self, error) noexcept:
         if self.error is None:
             self.error = error

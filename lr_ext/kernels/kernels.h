@@ -142,6 +142,12 @@ struct Kernels {
     void (*pair_products)(const Rows*, isize first, isize count, const void* weights, isize width,
                           void* h, isize side, void* work);
 
+    // a . b, and a += factor * b; for a dense b, and for one of `count` entries.
+    double (*dot)(const void* a, const void* b, isize length);
+    void (*add_line)(void* a, double factor, const void* b, isize length);
+    double (*dot_entries)(const void* a, const void* b, const int32_t* indices, isize count);
+    void (*add_entries)(void* a, double factor, const void* b, const int32_t* indices, isize count);
+
     // The rest work on z, which has one line a column of the model, padded to a vector.
     // Margins to residuals. `work` holds five lines.
     void (*link)(const Link*, void* z, isize ld, isize count, void* work);

@@ -4,6 +4,7 @@
 #include "moves.h"
 #include "dense.h"
 #include "sparse.h"
+#include "lines.h"
 #include "compress.h"
 #include "links.h"
 
@@ -22,7 +23,7 @@ constexpr Kernels table = {L,
                            narrow_products,
                            gather,
                            scatter,
-                           pair_products,
+                           pair_products, dot, add_line, dot_entries, add_entries,
                            link,
                            finish_margins,
                            decode,

@@ -3,12 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from logitkit._estimators.cross_validation import LogisticRegressionCV
 from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
 from logitkit._estimators.logistic import LogisticRegression
+from logitkit._estimators.path import LogisticPath, logistic_path
 from logitkit._exceptions import (
     CollinearityWarning,
     ConvergenceWarning,
     DataConversionWarning,
+    GridEdgeWarning,
     NotFittedError,
     SeparationWarning,
 )
@@ -20,13 +23,17 @@ __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
     "GradientDescentClassifier",
+    "GridEdgeWarning",
+    "LogisticPath",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "MSEClassifier",
     "NotFittedError",
     "SeparationWarning",
     "build_info",
     "datasets",
     "io",
+    "logistic_path",
     "plot",
     "recipes",
 ]

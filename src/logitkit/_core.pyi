@@ -28,6 +28,7 @@ class Matrix:
     entries: int
     sparse: bool
     is_table: bool
+    panel_rows: int
     largest: float
     @staticmethod
     def dense(
@@ -107,6 +108,21 @@ class History:
         workers: Workers,
     ) -> float: ...
 
+class Quadratic:
+    operations: int
+    def minimise(self, theta: _Array, gradient: _Array, l1: _Array, l2: _Array, direction: _Array, accuracy: float, most_operations: int, workers: Workers) -> float: ...
+
+class GramQuadratic(Quadratic):
+    rank: int
+    def __init__(self, blocks: _Array, pairs: int) -> None: ...
+    def learn(self, direction: _Array, length: float, gradient: _Array, gradient_before: _Array) -> None: ...
+
+class ColumnQuadratic(Quadratic):
+    def __init__(self, values: _Array, rows: _Array | None, pointers: _Array, live: _Array, scales: _Array, probabilities: _Array | None) -> None: ...
+
+def duality_gap(theta: _Array, gradient: _Array, l1: _Array, l2: _Array, loss: float, targets: Targets, residuals: _Array) -> tuple[float, float, float]: ...
+def pressures(slopes: _Array, inverse_l1: _Array, out: _Array) -> float: ...
+def select_columns(values: _Array, indices: _Array, pointers: _Array, rows: _Array, places: _Array, capacity: int) -> tuple[_Array, _Array, _Array]: ...
 def pack(
     x: Matrix, dtype: np.dtype[Any], capacity: int, multiple: int, runs: bool, workers: Workers
 ) -> Matrix | None: ...
@@ -136,6 +152,7 @@ def gradient(
     workers: Workers,
     curvature: _Array | None = None,
     probabilities: _Array | None = None,
+    residuals: _Array | None = None,
 ) -> list[float]: ...
 def column_sums(x: Matrix, weights: _Array, workers: Workers) -> _Array: ...
 def predict(
@@ -165,7 +182,7 @@ def gram(
     x: Matrix, weights: _Array, workers: Workers, probabilities: _Array | None = None
 ) -> _Array: ...
 def hessian(
-    x: Matrix, weights: _Array, probabilities: _Array | None, penalty: _Array, workers: Workers
+    x: Matrix, weights: _Array, probabilities: _Array | None, penalty: _Array, workers: Workers, every_class: bool = False
 ) -> tuple[_Array, _Array]: ...
 def solve_hessian(factor: Cholesky, gradient: _Array, out: _Array) -> float: ...
 def newton(

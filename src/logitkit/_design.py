@@ -10,7 +10,7 @@ from logitkit import _centering, _core
 from logitkit._costs import RowCost
 from logitkit._layouts import Packing, Work, choose_packing, choose_panel_rows
 from logitkit._runtime import Workers
-from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, is_narrow
+from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, dense_columns, is_narrow
 
 
 class Design:
@@ -66,7 +66,7 @@ class Design:
         if not isinstance(X, Csr) and self.n_features < 2**16 and not self.matrix.sparse:
             self._pack(X, work)
         whole = self.rows is None or not isinstance(X, Csr)
-        if self.matrix.sparse and work.columns > 1 and whole:
+        if self.matrix.sparse and work.columns > 1 and whole and not self.matrix.panel_rows:
             rows = choose_panel_rows(n, self.matrix.entries, self.cost, work)
             if rows:
                 self.matrix = _core.with_panels(self.matrix, rows, self.budget, self.workers)
@@ -102,13 +102,35 @@ class Design:
         """Some of the rows, without a copy. Those of a table are packed anew if read `often`."""
         subset, rows = copy.copy(self), np.ascontiguousarray(rows, np.int64)
         subset.n_rows, subset.rows = len(rows), rows if self.rows is None else self.rows[rows]
-        vars(subset).pop("largest", None)
+        for name in ("largest", "column_counts"):
+            vars(subset).pop(name, None)
         subset.matrix = subset._view() if self.matrix.is_table else self.matrix.take(rows)
         if often and self.matrix.is_table and self._packing:
             # The rows may be the rare ones, with more entries than most.
             roomy = self._packing._replace(entries=self._packing.entries + 2)
             subset._apply(roomy, [self.matrix.stored_values().dtype])
         return subset
+
+    def columns(self, columns: Array) -> "Design":
+        """A copy of some columns, with the same centre."""
+        X = self.source
+        if isinstance(X, Csr):
+            part = X.columns(columns, self.rows, int(self.column_counts[columns].sum()))
+            return self.stand_in(part, None)
+        other = self.stand_in(dense_columns(X, columns, self.rows, self.workers), None)
+        if self.shifted:
+            other.center, other.shifted = self.center[columns], True
+            other.matrix = other._view()
+        return other
+
+    @functools.cached_property
+    def column_counts(self) -> Array:
+        """The entries that each column stores, at most."""
+        X = self.source
+        if not isinstance(X, Csr):
+            return np.full(self.n_features, self.n_rows)
+        repeats = 1 if self.rows is None else int(np.bincount(self.rows).max())
+        return repeats * _core.count_values(X.indices, self.n_features)
 
     def dense_rows(self, rows: Array) -> Array:
         """A few centred rows, in float64."""
@@ -156,10 +178,11 @@ class Design:
         out: Array,
         curvature: Array | None = None,
         probabilities: Array | None = None,
+        residuals: Array | None = None,
     ) -> list[float]:
         """One fused pass; see `_core.gradient`."""
         return _core.gradient(
-            self.matrix, targets, theta, out, self.workers, curvature, probabilities
+            self.matrix, targets, theta, out, self.workers, curvature, probabilities, residuals
         )
 
     def column_sums(self, weights: Array, *, squared: bool = False) -> Array:
@@ -192,11 +215,11 @@ class Design:
         return gram
 
     def hessian(
-        self, weights: Array, probabilities: Array | None, penalty: Array
+        self, weights: Array, probabilities: Array | None, penalty: Array, every_class: bool = False
     ) -> tuple[Array, Array]:
         """In float64; see `_core.hessian`."""
         matrix = self._for_gram(1 if probabilities is None else len(probabilities), False)
-        return _core.hessian(matrix, weights, probabilities, penalty, self.workers)
+        return _core.hessian(matrix, weights, probabilities, penalty, self.workers, every_class)
 
     def _for_gram(self, columns: int, single: bool) -> _core.Matrix:
         # Packing was for the passes; the dense tiles may be better at this.
@@ -206,6 +229,10 @@ class Design:
 
     def mean_and_deviation(self, weights: Array | None) -> tuple[Array, Array]:
         """Weighted means, relative to the centre, and deviations: 1 for a constant column."""
+        mean, variance = self.mean_and_variance(weights)
+        return mean, np.sqrt(np.where(variance > 0, variance, 1))
+
+    def mean_and_variance(self, weights: Array | None) -> tuple[Array, Array]:
         X = self.source.without_repeats() if isinstance(self.source, Csr) else self.source
         exact = Design(X, self.workers, single=False, rows=self.rows)
         shares = (np.ones(self.n_rows) if weights is None else weights)[None]
@@ -213,9 +240,9 @@ class Design:
         mean = exact.column_sums(shares)[:, 0] / total
         square = exact.column_sums(shares, squared=True)[:, 0] / total
         variance = square - mean**2
-        deviation = np.sqrt(np.where(variance > 1e-13 * square, variance, 1))
+        variance[variance <= 1e-13 * square] = 0
         mean += exact.center if isinstance(X, Csr) else exact.center - self.center
-        return mean, deviation
+        return mean, variance
 
     @property
     def cost(self) -> RowCost:

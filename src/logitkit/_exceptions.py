@@ -26,6 +26,10 @@ class CollinearityWarning(UserWarning):
     """Columns depend on each other, so their unpenalised coefficients are not unique."""
 
 
+class GridEdgeWarning(UserWarning):
+    """Cross-validation chose the smallest or the largest C that it tried."""
+
+
 class DataConversionWarning(UserWarning):
     """Input was read in another shape than it came in."""
 

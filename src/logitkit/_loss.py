@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit._core import Targets
+from logitkit._core import Targets, count_values
 from logitkit._costs import CALL_CYCLES
 from logitkit._design import Design
 from logitkit._storage import Array
+
+_SIDES = np.array([[-1, 1]], np.int8)
 
 
 def select(
@@ -25,6 +27,34 @@ def select(
         factors = weights[rows] if factors is None else weights[rows] * factors
     count = targets.columns if code is None else len(code)
     return Targets(targets.loss, count, targets.labels[rows], code, factors, offset)
+
+
+def one_classifier(targets: Targets, code: Array, column: int) -> tuple[Array, Targets]:
+    """The rows that a column of the code sees, and their targets as two classes."""
+    rows = np.flatnonzero(code[column][targets.labels])
+    own = select(targets, rows, np.array([column]))
+    sides = (code[column][own.labels] > 0).astype(np.int32)
+    return rows, Targets("logistic", 1, sides, _SIDES, own.weights, own.offset)
+
+
+def class_totals(targets: Targets) -> Array:
+    if targets.weights is None:
+        return count_values(targets.labels, targets.classes)
+    return np.bincount(targets.labels, targets.weights, targets.classes)
+
+
+def base_rates(targets: Targets, totals: Array) -> Array:
+    """The best intercepts without features, apart from the spread of any offset."""
+    code = targets.code
+    if code is None:
+        rates = np.log(totals)
+    elif len(totals) == 2:
+        rates = np.log(totals[1:] / totals[:1])
+    else:
+        rates = np.log(((code > 0) * totals).sum(axis=1) / ((code < 0) * totals).sum(axis=1))
+    if targets.offset is not None:
+        rates -= np.average(targets.offset, axis=0, weights=targets.weights)
+    return np.asarray(rates - rates.sum() / targets.columns if code is None else rates)
 
 
 def columns_per_row(targets: Targets) -> int:

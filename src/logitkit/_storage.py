@@ -48,6 +48,13 @@ class Csr(NamedTuple):
         index = np.int32 if len(self.values) < 2**31 else np.int64
         return csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
 
+    def columns(self, columns: Array, rows: Array | None, most_entries: int) -> "Csr":
+        places = np.full(self.shape[1], -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        rows = np.arange(self.shape[0], dtype=np.int64) if rows is None else rows
+        arrays = _core.select_columns(*self[:3], rows, places, most_entries)
+        return Csr(*arrays, (len(rows), len(columns)))
+
     def without_repeats(self) -> "Csr":
         if not _core.has_repeats(self.indices, self.pointers, self.shape[1]):
             return self
@@ -74,6 +81,19 @@ def as_matrix(
             X.values, X.indices, starts, stops, X.shape[1], len(X.values), single
         )
     return _core.Matrix.dense(X, single, center, scale)
+
+
+def dense_columns(X: Array, columns: Array, rows: Array | None, workers: _core.Workers) -> Array:
+    """A copy, made in pieces that threads share and Ctrl-C can come between."""
+    n = len(X if rows is None else rows)
+    out, step = np.empty((n, len(columns)), X.dtype), 2**18 // len(columns) + 1
+
+    def fill(first: int) -> None:
+        part = slice(first, first + step)
+        out[part] = X[part, columns] if rows is None else X[rows[part, None], columns]
+
+    workers.map(fill, range(0, n, step), 10 * out.size)
+    return out
 
 
 def copy_budget(X: Data) -> int:

@@ -1,7 +1,7 @@
 """Checks of X and of the arrays that go with its rows."""
 
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -138,6 +138,11 @@ def refuse_non_finite(X: Data, names: Array | None) -> None:
             f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, "
             f"{_column_label(column, names)} (counting from 0)"
         )
+
+
+def refuse_overflow(X: Data, names: Array | None) -> NoReturn:
+    refuse_non_finite(X, names)
+    raise ValueError("The margins overflow: X or the coefficients are too large")
 
 
 def _column_label(column: int, names: Array | None) -> str:

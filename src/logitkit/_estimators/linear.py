@@ -82,8 +82,20 @@ class LinearClassifier(Estimator):
 
     def _predict(self, X: Any, offset: Any, output: _core.Output) -> Array:
         data = self._check_like_fit(X)
+        with Workers(settings.jobs(self.n_jobs)) as workers:
+            out = self._outputs(data, None, offset, output, workers)
+        if out is None:
+            inputs.refuse_overflow(data, inputs.feature_names(X))
+        return out
+
+    def _outputs(
+        self, data: Data, picks: Array | None, offset: Any, output: _core.Output, workers: Workers
+    ) -> Array | None:
+        """For the `picks` among the rows, or for all. None if a margin is not finite."""
         coef, intercept = self._coefficients()
-        scheme, rows = self._scheme, data.shape[0]
+        matrix = as_matrix(data, self._predicts_in_float32 and is_narrow(data))
+        matrix = matrix if picks is None else matrix.take(picks)
+        scheme, rows = self._scheme, matrix.n_rows
         if offset is not None:
             offset = inputs.check_offset(offset, rows, scheme.columns, softmax=scheme.code is None)
         elif self._needs_offset:
@@ -95,14 +107,8 @@ class LinearClassifier(Estimator):
         elif scheme.name != "code" and output is _LABELS:
             votes = None
         out = np.empty(rows, np.int64) if output is _LABELS else np.empty((rows, width))
-        matrix = as_matrix(data, self._predicts_in_float32 and is_narrow(data))
-        with Workers(settings.jobs(self.n_jobs)) as workers:
-            if not _core.predict(
-                matrix, coef, intercept, votes, offset, output, width, out, workers
-            ):
-                inputs.refuse_non_finite(data, inputs.feature_names(X))
-                raise ValueError("The margins overflow: X or the coefficients are too large")
-        return out
+        finite = _core.predict(matrix, coef, intercept, votes, offset, output, width, out, workers)
+        return out if finite else None
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Each class's score, rows x classes; for two classes, the second one's log-odds."""

@@ -9,6 +9,8 @@ import numpy as np
 
 _INTEGERS = (int, np.integer)
 _NUMBERS = (*_INTEGERS, float, np.floating)
+_SOLVERS = (None, "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_PENALTIES = ("auto", "l1", "l2", "elasticnet", None, "none", "deprecated")
 
 
 def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
@@ -51,6 +53,22 @@ def rescale_factor(value: Any) -> float | None:
     if not 1e-150 <= factor <= 1e150:
         raise ValueError(f"rescale must lie between 1e-150 and 1e150, not {value!r}")
     return factor
+
+
+def l1_ratio(value: Any, model: Any) -> float:
+    """The ratio, unless the model's `penalty`, as scikit-learn's older code sets it, decides."""
+    if model.solver not in _SOLVERS:
+        raise ValueError(f"solver must be one of {_SOLVERS}, not {model.solver!r}")
+    if model.penalty not in _PENALTIES:
+        raise ValueError(f"penalty must be one of {_PENALTIES}, not {model.penalty!r}")
+    if value is not None and not (isinstance(value, _NUMBERS) and 0 <= value <= 1):
+        raise ValueError(f"l1_ratio must be a number from 0 to 1, not {value!r}")
+    return {"l1": 1.0, "l2": 0.0}.get(model.penalty, float(value or 0))
+
+
+def require_penalty(model: Any) -> None:
+    if model.penalty in (None, "none"):
+        raise ValueError("penalty=None leaves no C to vary; use LogisticRegression")
 
 
 def random_generator(state: Any) -> "np.random.Generator":

@@ -1,7 +1,7 @@
 """A whole L2 fit: the reduction, the layout, the start, and the smooth solver."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,28 +9,17 @@ import numpy as np
 from logitkit import _core
 from logitkit._design import Design
 from logitkit._layouts import Work
-from logitkit._loss import columns_per_row, select
+from logitkit._loss import base_rates, class_totals, columns_per_row, one_classifier, select
 from logitkit._solvers import reduction, sampling
 from logitkit._solvers.curvature import Exact, Model
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
-from logitkit._solvers.smooth import End, Goal, Minimiser
+from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
+from logitkit._solvers.smooth import Goal, Minimiser
 from logitkit._storage import Array, Csr
 
 # The penalty on an intercept that must stay zero.
 PINNED = 1e30
-_SIDES = np.array([[-1, 1]], np.int8)
-
-
-@dataclass(slots=True)
-class Fit:
-    """`gap` is relative to the objective's `value`. `steps` has an entry for each problem."""
-
-    theta: Array
-    value: float
-    gap: float
-    steps: list[int]
-    end: End
 
 
 @dataclass(slots=True)
@@ -43,6 +32,8 @@ class Ridge:
     tol: float
     max_steps: int
     progress: Callable[[float], object] | None = None
+    # The curvature models that the last fit ended with, if the next may begin with them.
+    models: list[Model | None] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,41 +50,75 @@ class Ridge:
         merged = reduction.merge_singletons(design, self.penalty, self.targets.columns)
         return self._reduced(merged, start, Ridge._wide) if merged else self._wide(start)
 
+    def path(self, scales: list[float]) -> Iterator[Fit]:
+        """The fits with the penalty times each of some falling `scales`."""
+        design, code = self.design, self.targets.code
+        wide = design.n_features > design.n_rows
+        apart = wide and isinstance(design.source, Csr) and code is not None and not code.all()
+        smaller = self._reduction(20 * len(scales)) if wide and not apart else None
+        if smaller:
+            fits = replace(self, design=smaller.design, penalty=smaller.penalty).path(scales)
+            for scale, fit in zip(scales, fits, strict=True):
+                yield self._scaled(scale)._confirmed(replace(fit, theta=smaller.expand(fit.theta)))
+            return
+        if not apart:
+            design.repack(self._work(20 + 4 * len(scales)))
+        trail: list[tuple[float, Array]] = []
+        problem = self
+        for scale in scales:
+            problem, start = problem._scaled(scale, self.penalty), trail[-1][1] if trail else None
+            close = bool(trail) and scale > 0.7 * trail[-1][0]
+            if len(trail) == 2 and start is not None:
+                guess = drawn_on(trail, scale)
+                start = guess if close else min(guess, start, key=problem._value)
+            problem.models = problem.models if close else None
+            fit = problem.fit(start) if apart else problem._direct(start, trusted=True)
+            trail = [*(point for point in trail[-1:] if point[0] > scale), (scale, fit.theta)]
+            yield fit
+
+    def _scaled(self, scale: float, penalty: Array | None = None) -> "Ridge":
+        penalty = self.penalty if penalty is None else penalty
+        return replace(self, penalty=np.append(penalty[:-1] * scale, penalty[-1]))
+
+    def _reduction(self, passes: int) -> reduction.Reduction | None:
+        merged = reduction.merge_singletons(self.design, self.penalty, self.targets.columns)
+        if merged or self._row_space_steps() > passes:
+            return merged
+        return reduction.row_space(self.design, self.penalty)
+
+    def _row_space_steps(self) -> float:
+        """The steps that cost as much as a move to the row space."""
+        design, columns = self.design, self.targets.columns
+        pass_cycles = design.pass_cycles(columns) + 50 * design.n_features * columns
+        return reduction.row_space_cycles(design) / pass_cycles
+
     def _one_by_one(self, X: Csr, code: Array, start: Array | None) -> Fit:
         """Classifiers that see few rows of wide, sparse data also see few of its columns."""
         design, matrix = self.design, X.to_scipy()
-        theta = np.empty((len(self.penalty), len(code)), order="F")
 
-        def fit(column: int) -> tuple[float, float, int, End]:
-            rows = np.flatnonzero(code[column][self.targets.labels])
+        def fit(column: int) -> Fit:
+            rows, targets = one_classifier(self.targets, code, column)
             own = Csr.from_scipy(matrix[rows if design.rows is None else design.rows[rows]])
-            targets = select(self.targets, rows, np.array([column]))
-            sides = (code[column][targets.labels] > 0).astype(np.int32)
-            targets = _core.Targets("logistic", 1, sides, _SIDES, targets.weights, targets.offset)
             problem = replace(self, design=design.stand_in(own, None), targets=targets)
-            found = problem.fit(None if start is None else start[:, [column]])
-            theta[:, column] = found.theta[:, 0]
-            return found.value, found.value * found.gap, found.steps[0], found.end
+            return problem.fit(None if start is None else start[:, [column]])
 
-        fits = design.workers.each(fit, range(len(code)), 20 * design.pass_cycles(1))
-        values, gaps, steps, ends = zip(*fits, strict=True)
-        return Fit(theta, sum(values), sum(gaps) / sum(values), list(steps), max(ends))
+        return side_by_side(design.workers.each(fit, range(len(code)), 20 * design.pass_cycles(1)))
 
     def _wide(self, start: Array | None) -> Fit:
         """Solved in the row space at once if that is cheap, or else once the fit is slow."""
-        design, columns = self.design, self.targets.columns
-        pass_cycles = design.pass_cycles(columns) + 50 * design.n_features * columns
-        steps_worth = reduction.row_space_cycles(design) / pass_cycles
+        steps_worth = self._row_space_steps()
         if steps_worth > 100:
             fit = replace(self, max_steps=int(min(steps_worth, self.max_steps)))._direct(start)
             if fit.end in (End.OPTIMUM, End.SEPARATED) or steps_worth >= self.max_steps:
                 return fit
             start = fit.theta
-        rows = reduction.row_space(design, self.penalty)
+        rows = reduction.row_space(self.design, self.penalty)
         if not rows:
             return self._direct(start)
-        fit = self._reduced(rows, start, Ridge._direct)
-        # Rounding in the reduction would show as a different objective.
+        return self._confirmed(self._reduced(rows, start, Ridge._direct))
+
+    def _confirmed(self, fit: Fit) -> Fit:
+        """Rounding in a reduction would show as a different objective."""
         value = self._value(fit.theta)
         if (
             fit.end is End.OPTIMUM
@@ -112,13 +137,14 @@ class Ridge:
         fit = solve(problem, None if start is None else smaller.shrink(start))
         return replace(fit, theta=smaller.expand(fit.theta))
 
-    def _direct(self, start: Array | None) -> Fit:
+    def _direct(self, start: Array | None, *, trusted: bool = False) -> Fit:
         design, (columns, problems) = self.design, self.shape
-        totals = self._class_totals()
-        theta = self._base_rates(totals)
+        totals, theta = class_totals(self.targets), np.zeros((len(self.penalty), columns * problems))
+        if not self.penalty[-1]:
+            theta[-1] = base_rates(self.targets, totals)
         size = theta.size
-        if start is not None and self._value(start) < self._value(theta):
-            theta = np.ascontiguousarray(start)
+        if start is not None and (trusted or self._value(start) < self._value(theta)):
+            theta = np.array(start, order="C")
         else:
             start = None
         tiny = problems == 1 and size * size * (design.n_rows + size) < 5e6 and not design.single
@@ -131,48 +157,31 @@ class Ridge:
             )
             if gap is not None:
                 return Fit(trial, value, gap / value, [steps], End.OPTIMUM)
-        grams = 4 * problems * (1 + columns * (columns - 1) // 8) if size < 1000 * problems else 0
         center = design.center
-        design.repack(Work(columns_per_row(self.targets), 20, grams))
+        design.repack(self._work(20))
         theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])
         plan = Plan(design, columns, problems)
         goal = self._goal(plan, totals)
+        first = theta.copy(), self.models
         if start is None and plan.step * problems > 5e6:
-            fit = self._minimise(plan, *self._rough_start(plan, theta.copy()), goal)[0]
-            # A huge value that the sample missed can make its fit a start beyond recovery.
-            if fit.end is not End.STALLED:
-                return fit
-        return self._minimise(plan, theta, None, goal)[0]
+            first = self._rough_start(plan, first[0])
+        fit, solvers = self._minimise(plan, *first, goal)
+        # A huge value that a sample or a forecast missed can spoil a start beyond recovery.
+        if fit.end is End.STALLED:
+            theta[:-1], theta[-1] = 0, 0 if self.penalty[-1] else base_rates(self.targets, totals)
+            fit, solvers = self._minimise(plan, theta, None, goal)
+        self.models = [solver.model for solver in solvers] if trusted else None
+        return fit
+
+    def _work(self, passes: int) -> Work:
+        columns, problems = self.shape
+        few = columns * len(self.penalty) < 1000
+        grams = 4 * problems * (1 + columns * (columns - 1) // 8) if few else 0
+        return Work(columns_per_row(self.targets), passes, grams)
 
     def _value(self, theta: Array) -> float:
         loss = sum(self.design.gradient(self.targets, theta, np.empty_like(theta)))
         return float(loss + np.einsum("j,jk,jk->", self.penalty[:-1], theta[:-1], theta[:-1]) / 2)
-
-    def _class_totals(self) -> Array:
-        targets, classes = self.targets, self.targets.classes
-        if targets.weights is None:
-            return _core.count_values(targets.labels, classes)
-        return np.bincount(targets.labels, targets.weights, classes)
-
-    def _base_rates(self, totals: Array) -> Array:
-        """The best model without features, apart from the spread of any offset."""
-        targets, code = self.targets, self.targets.code
-        theta = np.zeros((len(self.penalty), targets.columns))
-        if self.penalty[-1]:
-            return theta
-        if code is None:
-            theta[-1] = np.log(totals)
-        elif len(totals) == 2:
-            theta[-1, 0] = math.log(totals[1] / totals[0])
-        else:
-            theta[-1] = np.log(
-                ((code > 0) * totals).sum(axis=1) / ((code < 0) * totals).sum(axis=1)
-            )
-        if targets.offset is not None:
-            theta[-1] -= np.average(targets.offset, axis=0, weights=targets.weights)
-        if code is None:
-            theta[-1] -= theta[-1].sum() / targets.columns
-        return theta
 
     def _goal(self, plan: Plan, totals: Array) -> Goal:
         if plan.newton_step < 2e6 and self.tol <= 1e-7:

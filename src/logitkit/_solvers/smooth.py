@@ -3,7 +3,6 @@
 With an exact model renewed at every step, this is Newton's method.
 """
 
-import enum
 import math
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from logitkit._solvers.outliers import Outliers, WithOutliers, find_outliers
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.position import Position, PositionOnLine
 from logitkit._solvers.rank import is_separated
+from logitkit._solvers.result import End
 from logitkit._storage import Array
 
 # An error under this counts as none when separation is judged.
@@ -31,13 +31,6 @@ class Goal(NamedTuple):
     rough: bool = False
     # One more step at the end doubles the digits of the coefficients.
     polish: bool = False
-
-
-class End(enum.IntEnum):
-    OPTIMUM = enum.auto()
-    STALLED = enum.auto()
-    OUT_OF_STEPS = enum.auto()
-    SEPARATED = enum.auto()
 
 
 class Minimiser:

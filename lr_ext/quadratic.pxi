@@ -1,0 +1,226 @@
+# A quadratic model plus an elastic-net penalty, minimised by coordinate sweeps, which find the
+# non-zeros, and by conjugate gradients on those, which correlated columns do not slow as much.
+
+# Keeps a step along dependent columns finite.
+cdef double LIFT = 1e-14
+
+ctypedef pair[double, isize] Crossing
+
+
+cdef class Quadratic:
+    """A subclass knows the Hessian H through a state: some linear image of a vector v.
+
+    Vectors are contiguous float64. Only the `live` unknowns move.
+    """
+
+    cdef const Kernels* k
+    cdef isize size, state_size, n_live, n_face
+    cdef list arrays
+    cdef isize* live
+    cdef double* diagonal
+    # Whether to begin with the signs that are given, and to trust one solve on them.
+    cdef bint factored
+    cdef readonly isize operations
+    # The problem, and the point with its state.
+    cdef const double* g
+    cdef const double* l1
+    cdef const double* l2
+    cdef double* x
+    cdef double* moved
+    cdef double gained, accuracy
+    # The unknowns that are not held at zero, and vectors over those.
+    cdef isize* face
+    cdef double* residual
+    cdef double* solved
+    cdef double* search
+    cdef double* product
+    cdef double* step
+    cdef double* step_state
+    cdef double* search_state
+    cdef Crossing* crossings
+
+    cdef void add(self, double* state, isize i, double amount) noexcept nogil:
+        """v[i] += amount"""
+
+    cdef double dot(self, const double* state, isize i) noexcept nogil:
+        """(H v)[i]"""
+
+    cdef isize prepare(self, Workers workers) except -1:
+        """Readies `precondition` for a new face, and returns the most steps to take on it."""
+        return 200
+
+    cdef int precondition(self) except -1:
+        cdef isize f
+        for f in range(self.n_face):
+            self.solved[f] = self.residual[f] / self.stiffness(self.face[f])
+        return 0
+
+    cdef double* numbers(self, isize count) except NULL:
+        self.arrays.append(empty(count + 1))
+        return <double*>address(self.arrays[len(self.arrays) - 1])
+
+    cdef int allocate(self, isize size, isize n_live, isize state_size) except -1:
+        self.k, self.size, self.n_live, self.state_size = chosen.dual, size, n_live, state_size
+        self.arrays = []
+        self.diagonal = self.numbers(size + 9 * n_live + 3 * state_size)
+        self.residual = self.diagonal + size
+        self.solved, self.search = self.residual + n_live, self.residual + 2 * n_live
+        self.product, self.step = self.residual + 3 * n_live, self.residual + 4 * n_live
+        self.live, self.face = <isize*>(self.step + n_live), <isize*>(self.step + 2 * n_live)
+        self.crossings = <Crossing*>(self.step + 3 * n_live)
+        self.moved = self.step + 5 * n_live
+        self.step_state, self.search_state = self.moved + state_size, self.moved + 2 * state_size
+        return 0
+
+    cdef inline double stiffness(self, isize i) noexcept nogil:
+        return self.diagonal[i] + self.l2[i] + 1e-200
+
+    cdef inline double slope(self, isize i) noexcept nogil:
+        """Of all but the L1 penalty."""
+        return self.g[i] + self.dot(self.moved, i) + self.l2[i] * self.x[i]
+
+    def minimise(self, theta, gradient, l1, l2, direction, double accuracy, isize most_operations,
+                 Workers workers):
+        """Writes the step from `theta` to the minimum, to a relative `accuracy`.
+
+        Returns the step's first-order change of the loss plus its change of the penalty.
+        """
+        cdef const double* start = <double*>address(theta)
+        cdef isize i, flips = 0
+        cdef double change = INFINITY, before, total = 0
+        self.g, self.x = <double*>address(gradient), <double*>address(direction)
+        self.l1, self.l2 = <double*>address(l1), <double*>address(l2)
+        self.gained, self.accuracy, self.operations = 0, accuracy, 0
+        memcpy(self.x, start, 8 * self.size)
+        memset(self.moved, 0, 8 * self.state_size)
+        cdef bint solve = self.factored
+        while self.operations < most_operations:
+            while solve and self.operations < most_operations:
+                solve = self.solve_on_face(workers) and self.factored
+            before = change
+            with nogil:
+                change = self.sweep(&flips)
+            workers.raise_if_stopped()
+            if not change > self.negligible(0) and not (flips and self.factored):
+                break
+            solve = self.factored or (change > 0.25 * before and 50 * flips <= self.n_live)
+        for i in range(self.size):
+            change = self.x[i] - start[i]
+            if change:
+                total += ((self.g[i] + self.l2[i] * (start[i] + change / 2)) * change
+                          + self.l1[i] * (fabs(self.x[i]) - fabs(start[i])))
+            self.x[i] = change
+        return total
+
+    cdef inline double negligible(self, double pending) noexcept nogil:
+        return self.accuracy * self.accuracy * (self.gained + pending)
+
+    cdef double sweep(self, isize* flips) noexcept nogil:
+        """Returns twice the least that it gained, and counts the changes of sign."""
+        cdef isize at, i
+        cdef double h, old, new, total = 0
+        flips[0] = 0
+        for at in range(self.n_live):
+            i = self.live[at]
+            h, old = self.stiffness(i), self.x[i]
+            new = h * old - self.slope(i)
+            new = copysign(fabs(new) - self.l1[i], new) / h if fabs(new) > self.l1[i] else 0
+            # A move within the rounding of the slope would only undo the last one.
+            if fabs(new - old) * h > 1e-14 * fabs(self.g[i]) or (new == 0 and old != 0):
+                self.add(self.moved, i, new - old)
+                self.x[i] = new
+                total += h * (new - old) * (new - old)
+                flips[0] += self.l1[i] > 0 and not new * old > 0
+        self.gained += total
+        self.operations += self.n_live
+        return total
+
+    cdef int solve_on_face(self, Workers workers) except -1:
+        """Moves toward the minimum for the present signs. True if a non-zero became zero."""
+        cdef isize at, f, i, n = 0, iteration
+        cdef double size, before = INFINITY, curvature, length, energy = 0
+        with nogil:
+            for at in range(self.n_live):
+                i = self.live[at]
+                if self.x[i] != 0 or (self.l1[i] == 0 and self.diagonal[i] > 0):
+                    self.face[n], self.step[n], self.search[n] = i, 0, 0
+                    self.residual[n] = -self.slope(i) - copysign(self.l1[i], self.x[i])
+                    n += 1
+        self.n_face = n
+        memset(self.step_state, 0, 8 * self.state_size)
+        for iteration in range(self.prepare(workers)):
+            self.precondition()
+            size = self.k.dot(self.residual, self.solved, n)
+            if not size > self.negligible(energy) or (iteration % 8 == 7 and self.has_crossed()):
+                break
+            with nogil:
+                for f in range(n):
+                    self.search[f] = self.solved[f] + size / before * self.search[f]
+                curvature = self.multiply()
+                length = size / curvature if curvature > 0 else iteration == 0
+                self.k.add_line(self.step, length, self.search, n)
+                self.k.add_line(self.step_state, length, self.search_state, self.state_size)
+                self.k.add_line(self.residual, -length, self.product, n)
+            energy, before = energy + length * size, size
+            workers.raise_if_stopped()
+            if not curvature > 0:
+                break
+        self.operations += n // 2 + 1
+        return 0 < energy < INFINITY and self.follow_step(energy)
+
+    cdef double multiply(self) noexcept nogil:
+        """product = H search. Returns the curvature along `search`."""
+        cdef isize f, i
+        memset(self.search_state, 0, 8 * self.state_size)
+        for f in range(self.n_face):
+            self.add(self.search_state, self.face[f], self.search[f])
+        for f in range(self.n_face):
+            i = self.face[f]
+            self.product[f] = (self.dot(self.search_state, i)
+                               + (self.l2[i] + LIFT * self.diagonal[i]) * self.search[f])
+        self.operations += self.n_face
+        return self.k.dot(self.search, self.product, self.n_face)
+
+    cdef inline bint crosses(self, isize f) noexcept nogil:
+        cdef double x = self.x[self.face[f]]
+        return self.l1[self.face[f]] > 0 and (x > 0) != (x + self.step[f] > 0)
+
+    cdef bint has_crossed(self) noexcept nogil:
+        """Further steps on a face that will be left are mostly wasted."""
+        cdef isize f
+        for f in range(self.n_face):
+            if self.crosses(f):
+                return True
+        return False
+
+    cdef bint follow_step(self, double energy) noexcept nogil:
+        """Goes along `step` for as long as that gains. An unknown that meets zero stays there."""
+        cdef isize f, i, count = 0, passed = 0
+        cdef double slope = -energy, curvature = energy, at = 0, until, d, pull
+        for f in range(self.n_face):
+            if self.crosses(f):
+                self.crossings[count] = Crossing(-self.x[self.face[f]] / self.step[f], f)
+                count += 1
+        sort(self.crossings, self.crossings + count)
+        while slope < 0:
+            until = self.crossings[passed].first if passed < count else 1
+            d = until - at
+            if slope + d * curvature > 0:
+                d = -slope / curvature
+            self.gained -= d * (2 * slope + d * curvature)
+            if passed == count or d < until - at:
+                at += d
+                break
+            at, slope, f = until, slope + d * curvature, self.crossings[passed].second
+            i, d = self.face[f], self.step[f]
+            pull = self.dot(self.step_state, i) + self.l2[i] * d
+            slope -= d * (self.slope(i) + at * pull + copysign(self.l1[i], self.x[i]))
+            curvature += d * (d * self.stiffness(i) - 2 * pull)
+            self.add(self.step_state, i, -d)
+            self.add(self.moved, i, -self.x[i])
+            self.x[i] = self.step[f] = 0
+            passed += 1
+        for f in range(self.n_face):
+            self.x[self.face[f]] += at * self.step[f]
+        self.k.add_line(self.moved, at, self.step_state, self.state_size)
+        return passed > 0

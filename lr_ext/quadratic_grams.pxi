@@ -1,0 +1,136 @@
+# A Hessian that is held as numbers: diagonal blocks, and BFGS corrections of low rank.
+
+cdef class GramQuadratic(Quadratic):
+    """`blocks` are contiguous upper triangles of equal size, which become symmetric in place.
+
+    The state is the blocks' product with v, and then each correction's.
+    """
+
+    cdef object blocks_array
+    cdef double* blocks
+    cdef isize side, capacity
+    cdef readonly isize rank
+    # Size x capacity. Even columns add their square, and odd ones subtract it.
+    cdef double* corrections
+    # Each block's factor, on the unknowns that were its face then; and their places in it, or -1.
+    cdef list factors, vectors
+    cdef isize* places
+    cdef isize steps_on_factors
+
+    def __init__(self, blocks, isize pairs):
+        cdef isize count = len(blocks), side = blocks.shape[1], i, j, first
+        self.blocks_array, self.blocks, self.side = blocks, <double*>address(blocks), side
+        self.capacity, self.factored = 2 * pairs, True
+        self.allocate(count * side, count * side, count * side + self.capacity)
+        self.corrections = self.numbers(self.size * self.capacity)
+        self.places = <isize*>self.numbers(self.size)
+        self.factors, self.vectors = [None] * count, [None] * count
+        for i in range(self.size):
+            first = i - i % side
+            self.live[i], self.places[i] = i, -1
+            self.diagonal[i] = self.blocks[i * side + i - first]
+            for j in range(first, i):
+                self.blocks[i * side + j - first] = self.blocks[j * side + i - first]
+
+    cdef void add(self, double* state, isize i, double amount) noexcept nogil:
+        cdef const double* line = self.corrections + i * self.capacity
+        cdef isize c
+        self.k.add_line(state + i // self.side * self.side, amount,
+                            self.blocks + i * self.side, self.side)
+        for c in range(0, self.rank, 2):
+            state[self.size + c] += amount * line[c]
+            state[self.size + c + 1] -= amount * line[c + 1]
+
+    cdef double dot(self, const double* state, isize i) noexcept nogil:
+        if not self.rank:
+            return state[i]
+        return state[i] + self.k.dot(self.corrections + i * self.capacity, state + self.size,
+                                     self.rank)
+
+    def learn(self, direction, double length, gradient, gradient_before):
+        """Corrects the curvature along the last step, `length` times `direction`."""
+        cdef const double* s = <double*>address(direction)
+        cdef const double* now = <double*>address(gradient)
+        cdef const double* before = <double*>address(gradient_before)
+        cdef double modelled = 0, found = 0
+        cdef double* line
+        cdef isize i
+        for i in range(self.size):
+            self.product[i] = self.dot(self.moved, i)
+            modelled += s[i] * self.product[i]
+            found += s[i] * (now[i] - before[i]) / length
+        if self.rank == self.capacity or not 0 < 1e-4 * modelled < found < 1e6 * modelled:
+            return
+        found, modelled = 1 / (length * sqrt(found)), 1 / sqrt(modelled)
+        for i in range(self.size):
+            line = self.corrections + i * self.capacity + self.rank
+            line[0], line[1] = (now[i] - before[i]) * found, self.product[i] * modelled
+            self.diagonal[i] = max(self.diagonal[i] + line[0] * line[0] - line[1] * line[1],
+                                   1e-6 * self.diagonal[i])
+        self.rank += 2
+
+    cdef isize block_end(self, isize first, isize block) noexcept nogil:
+        while first < self.n_face and self.face[first] < (block + 1) * self.side:
+            first += 1
+        return first
+
+    cdef isize prepare(self, Workers workers) except -1:
+        """A factor that is a few unknowns out of date costs a few more steps, until a new one
+        would have been cheaper."""
+        cdef isize block, first = 0, stop, f, known, changes
+        cdef bint fresh = not self.rank
+        cdef bint worn = self.steps_on_factors > 8 + self.n_face // (4 * len(self.factors))
+        for block in range(len(self.factors)):
+            stop, known = self.block_end(first, block), 0
+            for f in range(first, stop):
+                known += self.places[self.face[f]] >= 0
+            changes = stop - first - 2 * known
+            changes += 0 if self.factors[block] is None else len(self.vectors[block])
+            if changes > (stop - first) // 64 or (worn and (changes or self.l2[0])):
+                self.factor(block, first, stop - first, workers)
+            else:
+                fresh = False
+            first = stop
+        if worn:
+            self.steps_on_factors = 0
+        return 2 if fresh else 40
+
+    cdef int factor(self, isize block, isize first, isize count, Workers workers) except -1:
+        matrix = empty((count, count))
+        cdef double* cells = <double*>address(matrix)
+        cdef const isize* members = self.face + first
+        cdef const double* line
+        cdef isize a, b
+        memset(self.places + block * self.side, 255, sizeof(isize) * self.side)
+        for a in range(count):
+            self.places[members[a]] = a
+            line = self.blocks + (members[a] - block) * self.side
+            for b in range(count):
+                cells[a * count + b] = line[members[b]]
+            cells[a * count + a] += self.l2[members[a]] + 1e-200
+        self.factors[block] = Cholesky(matrix, LIFT, workers, True)
+        self.vectors[block] = empty(count)
+        self.operations += count * (count // 8 + 4) * count // self.side // 4
+        return 0
+
+    cdef int precondition(self) except -1:
+        cdef isize block, first = 0, stop, f, place
+        cdef double* vector
+        Quadratic.precondition(self)
+        self.steps_on_factors += 1
+        for block in range(len(self.factors)):
+            stop = self.block_end(first, block)
+            if stop > first and self.factors[block] is not None:
+                vector = <double*>address(self.vectors[block])
+                memset(vector, 0, 8 * len(self.vectors[block]))
+                for f in range(first, stop):
+                    place = self.places[self.face[f]]
+                    if place >= 0:
+                        vector[place] = self.residual[f]
+                (<Cholesky>self.factors[block]).solve(self.vectors[block])
+                for f in range(first, stop):
+                    place = self.places[self.face[f]]
+                    if place >= 0:
+                        self.solved[f] = vector[place]
+            first = stop
+        return 0

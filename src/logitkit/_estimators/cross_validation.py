@@ -1,0 +1,194 @@
+"""Logistic regression whose penalty is chosen on held-out rows."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from logitkit._estimators import grid, settings
+from logitkit._estimators.folds import make_folds
+from logitkit._estimators.linear import LinearClassifier
+from logitkit._estimators.logistic import LogisticRegression, Outline
+from logitkit._estimators.path import trace
+from logitkit._estimators.scoring import HeldOut, Score, make_score
+from logitkit._estimators.training import Given, Run, Training, running, warn_about_end
+from logitkit._exceptions import GridEdgeWarning, warn
+from logitkit._solvers.result import End
+from logitkit._storage import Array, Csr
+
+_SELECTIONS = ("best", "one_se")
+
+
+class LogisticRegressionCV(LinearClassifier):
+    """`LogisticRegression` with the C and `l1_ratio` that score best in cross-validation.
+
+    Parameters
+    ----------
+    Cs : the values of C, or how many to choose from the data.
+    l1_ratios : the values of `l1_ratio`.
+    cv : a number of stratified folds, a scikit-learn splitter, or (train, test) pairs of rows.
+    scoring : "neg_log_loss", "accuracy", "roc_auc", another scikit-learn name, or a callable
+        `scoring(model, X, y)`. Higher is better.
+    selection : "best", or "one_se" for the smallest C within a standard error of the best.
+
+    The others are `LogisticRegression`'s.
+    """
+
+    Cs_: Array
+    l1_ratios_: Array
+    scores_: Array
+    C_: float
+    l1_ratio_: float
+    at_edge_: bool
+    optimality_gap_: float
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 20,
+        l1_ratios: Any = (0.0,),
+        cv: Any = 5,
+        scoring: Any = "neg_log_loss",
+        selection: str = "best",
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        multiclass: Any = "softmax",
+        rescale: float | str | None = None,
+        penalty_factor: Any = None,
+        tol: float = 1e-7,
+        max_iter: int = 10_000,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        solver: str | None = None,
+        penalty: str | None = "auto",
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.selection = selection
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.multiclass = multiclass
+        self.rescale = rescale
+        self.penalty_factor = penalty_factor
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.solver = solver
+        self.penalty = penalty
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Score every setting, then fit the chosen one to all rows. `groups` go to the splitter."""
+        ratios, Cs, score = self._ratios(), grid.check_Cs(self.Cs), make_score(self.scoring)
+        if self.selection not in _SELECTIONS:
+            raise ValueError(f"selection must be one of {_SELECTIONS}, not {self.selection!r}")
+        given = Given.check(X, y, sample_weight, offset)
+        with running(self, given) as run:
+            # Set up on all rows, this also finds what is wrong with them before any fold can.
+            Cs = self._grid(given, run, ratios, Cs)
+            folds = make_folds(self.cv, X, given.classes[given.numbers], given.numbers, groups)
+            scores = self._score_folds(X, given, run, folds, ratios, Cs, score)
+        which, at = _choose(scores, Cs, self.selection)
+        model = self._model(float(Cs[at]), ratios[which])._fit_given(given)
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update({n: v for n, v in vars(model).items() if "_" in (n[0], n[-1])})
+        self.Cs_, self.l1_ratios_, self.scores_ = Cs, np.array(ratios), scores
+        self.C_, self.l1_ratio_ = model.C, ratios[which]
+        self.at_edge_ = bool(Cs.min() < Cs.max() and self.C_ in (Cs.min(), Cs.max()))
+        if self.at_edge_:
+            side = "smallest" if Cs.min() == self.C_ else "largest"
+            warn(
+                GridEdgeWarning,
+                f"The chosen C={self.C_:.3g} is the {side} in the grid, so a better one may lie "
+                "beyond it. Pass a wider range as Cs to find out.",
+            )
+        return self
+
+    def to_sklearn(self) -> Any:
+        """The chosen model as scikit-learn's; see `LogisticRegression.to_sklearn`."""
+        self._require_fit()
+        model = self._model(self.C_, self.l1_ratio_)
+        vars(model).update({n: v for n, v in vars(self).items() if "_" in (n[0], n[-1])})
+        return model.to_sklearn()
+
+    def _model(self, C: float, l1_ratio: float) -> LogisticRegression:
+        shared = LogisticRegression._defaults().keys() & self._defaults().keys() - {"penalty"}
+        return LogisticRegression(C=C, l1_ratio=l1_ratio, **{n: getattr(self, n) for n in shared})
+
+    def _ratios(self) -> list[float]:
+        settings.require_penalty(self)
+        given = [0.0] if self.l1_ratios is None else self.l1_ratios
+        if np.ndim(given) != 1 or not len(given):
+            raise ValueError(f"l1_ratios must be a list of one or more numbers, not {given!r}")
+        ratios = [settings.l1_ratio(ratio, self) for ratio in given]
+        return ratios[:1] if self.penalty in ("l1", "l2") else ratios
+
+    def _grid(self, given: Given, run: Run, ratios: list[float], Cs: Array | int) -> Array:
+        """One grid that covers the range of every ratio."""
+        ends: list[float] = []
+        for ratio in sorted({min(ratios), min(filter(None, ratios), default=0), max(ratios)}):
+            training = Training(self, given, ratio, run)
+            if not isinstance(Cs, int):
+                return Cs
+            if training.l1_ratio:
+                tall = grid.rows_worth(training) > training.design.n_features
+                ends += grid.lasso_ends(training.lasso(0).top, 1e4 if tall else 1e3)
+            else:
+                ends += grid.ridge_ends(training)
+        return np.geomspace(min(ends), max(ends), Cs)
+
+    def _score_folds(
+        self,
+        X: Any,
+        given: Given,
+        run: Run,
+        folds: list[tuple[Array, Array]],
+        ratios: list[float],
+        Cs: Array,
+        score: Score,
+    ) -> Array:
+        scores = np.empty((len(folds), len(ratios), len(Cs)))
+
+        def follow(job: tuple[int, int]) -> tuple[End, float]:
+            (train, test), ratio = folds[job[0]], ratios[job[1]]
+            try:
+                training = Training(self, given, ratio, run, train)
+            except ValueError as error:
+                raise ValueError(f"In fold {job[0]} (counting from 0): {error}") from None
+            held, worst = HeldOut(X, given, test, run.workers), (End.OPTIMUM, 0.0)
+            template = self._model(1.0, ratio)
+            for at, fit in trace(training, Cs):
+                model = template._at(float(Cs[at]), fit, Outline.of(training))
+                scores[(*job, at)], worst = score(model, held), max(worst, (fit.end, fit.gap))
+            return worst
+
+        # Coordinate descent on sparse columns is serial, so there the folds share out the threads.
+        data, serial = given.data, all(ratios) and not callable(self.scoring)
+        cycles = 100 * len(data.values) if serial and isinstance(data, Csr) else 0
+        ends = run.workers.each(follow, list(np.ndindex(scores.shape[:2])), cycles * (cycles > 3e7))
+        warn_about_end(*max(ends))
+        if not np.isfinite(scores).all():
+            raise ValueError("scoring returned NaN or infinity")
+        return scores
+
+
+def standard_errors(scores: Array) -> Array:
+    """Of the mean over the folds; zero for a single fold."""
+    return np.asarray(scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1)))
+
+
+def _choose(scores: Array, Cs: Array, selection: str) -> tuple[int, int]:
+    """The places of the ratio and the C. Among equal scores the strongest penalty wins."""
+    means = scores.mean(axis=0)
+    # Equal counts of right answers can differ in their last bits.
+    floor = means.max() - 1e-12 * abs(means.max())
+    which, at = min(np.argwhere(means >= floor).tolist(), key=lambda place: Cs[place[1]])
+    if selection == "one_se":
+        close = np.flatnonzero(means[which] >= floor - standard_errors(scores)[which, at])
+        at = int(close[Cs[close].argmin()])
+    return which, at

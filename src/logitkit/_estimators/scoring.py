@@ -1,0 +1,123 @@
+"""Scores of a model on held-out rows. Higher is better."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from logitkit._core import Output
+from logitkit._estimators import inputs
+from logitkit._estimators.logistic import LogisticRegression
+from logitkit._estimators.training import Given
+from logitkit._runtime import Workers
+from logitkit._storage import Array, Csr
+
+# scikit-learn's log loss has the same floor, for a class that a fold never saw.
+_UNSEEN = float(np.log(np.finfo(float).eps))
+
+
+class HeldOut:
+    """Some rows of the input, which the built-in scores read where they lie."""
+
+    def __init__(self, X: Any, given: Given, rows: Array, workers: Workers) -> None:
+        self._X, self.given, self.workers = X, given, workers
+        self.rows = rows if given.weights is None else rows[given.weights[rows] > 0]
+        if not len(self.rows):
+            raise ValueError("A fold holds out only rows whose sample_weight is zero")
+        self.numbers = given.numbers[self.rows]
+        self.weights = np.ones(len(self.rows)) if given.weights is None else given.weights[self.rows]
+        self.shares = self.weights / self.weights.sum()
+
+    def predict(self, model: LogisticRegression, output: Output) -> Array:
+        """With the input's class numbers, of which the model may lack some."""
+        offset = self.given.offset
+        offset = None if offset is None else np.asarray(offset)[self.rows]
+        out = model._outputs(self.given.data, self.rows, offset, output, self.workers)
+        if out is None:
+            inputs.refuse_overflow(self.given.data, self.given.names)
+        if len(model.classes_) == len(self.given.classes):
+            return out
+        known = self.given.classes.searchsorted(model.classes_)
+        if output is Output.LABELS:
+            return np.asarray(known[out])
+        complete = np.full((len(out), len(self.given.classes)), _UNSEEN)
+        complete[:, known] = out
+        return complete
+
+    @functools.cached_property
+    def X(self) -> Any:
+        """A copy of the rows, for a scorer of the user's."""
+        if hasattr(self._X, "iloc"):
+            return self._X.iloc[self.rows]
+        data = self.given.data
+        return (data.to_scipy() if isinstance(data, Csr) else data)[self.rows]
+
+
+Score = Callable[[LogisticRegression, HeldOut], float]
+
+
+def _log_likelihood(model: LogisticRegression, held: HeldOut) -> float:
+    logarithms = held.predict(model, Output.LOG_PROBABILITIES)
+    return float((logarithms[np.arange(len(held.rows)), held.numbers] * held.shares).sum())
+
+
+def _accuracy(model: LogisticRegression, held: HeldOut) -> float:
+    return float(held.shares[held.predict(model, Output.LABELS) == held.numbers].sum())
+
+
+def _roc_auc(model: LogisticRegression, held: HeldOut) -> float:
+    """For several classes, the mean of each one's against the rest."""
+    present = np.unique(held.numbers)
+    if len(present) < 2:
+        raise ValueError("ROC AUC needs two classes among the held-out rows of every fold")
+    if len(held.given.classes) == 2:
+        return _area(held.predict(model, Output.SCORES)[:, 0], held.numbers == 1, held.shares)
+    scores = held.predict(model, Output.LOG_PROBABILITIES)
+    return float(np.mean([_area(scores[:, c], held.numbers == c, held.shares) for c in present]))
+
+
+def _area(scores: Array, positive: Array, weights: Array) -> float:
+    """The chance that a positive outscores a negative. A tie counts half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    wins = (positives * (negatives.cumsum() - negatives / 2)).sum()
+    return float(wins / (positives.sum() * negatives.sum()))
+
+
+_BUILT_IN: dict[str | None, Score] = {
+    "neg_log_loss": _log_likelihood,
+    "accuracy": _accuracy,
+    "roc_auc": _roc_auc,
+    "roc_auc_ovr": _roc_auc,
+    None: _accuracy,
+}
+
+
+def make_score(scoring: Any) -> Score:
+    if not callable(scoring):
+        if not (scoring is None or isinstance(scoring, str)):
+            raise ValueError(f"scoring must be a name or a callable, not {scoring!r}")
+        if scoring in _BUILT_IN:
+            return _BUILT_IN[scoring]
+        scoring = _named_by_sklearn(scoring)
+
+    def score(model: LogisticRegression, held: HeldOut) -> float:
+        extras = {} if held.given.weights is None else {"sample_weight": held.weights}
+        if held.given.offset is not None:
+            extras["offset"] = np.asarray(held.given.offset)[held.rows]
+        return float(scoring(model, held.X, held.given.classes[held.numbers], **extras))
+
+    return score
+
+
+def _named_by_sklearn(name: str) -> Any:
+    try:
+        from sklearn.metrics import get_scorer
+
+        return get_scorer(name)
+    except (ImportError, ValueError):
+        raise ValueError(
+            'scoring must be "neg_log_loss", "accuracy", "roc_auc", a callable or, if scikit-learn '
+            f"is installed, the name of one of its scorers; not {name!r}"
+        ) from None

@@ -1,0 +1,185 @@
+"""From checked input and settings to solved problems, for one C or for many."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from logitkit._design import Design
+from logitkit._estimators import inputs, labels, settings
+from logitkit._estimators.schemes import make_scheme
+from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
+from logitkit._runtime import Workers
+from logitkit._solvers.lasso import Lasso, Task
+from logitkit._solvers.position import NotFinite
+from logitkit._solvers.rank import dependent_columns
+from logitkit._solvers.result import End, Fit
+from logitkit._solvers.ridge import PINNED, Ridge
+from logitkit._storage import Array, Data, is_narrow
+
+
+class Settings(Protocol):
+    """What a fit is told, apart from its penalty's strength and mix."""
+
+    fit_intercept: bool
+    class_weight: Any
+    multiclass: Any
+    rescale: float | str | None
+    penalty_factor: Any
+    tol: float
+    max_iter: int
+    random_state: Any
+    n_jobs: int | None
+    verbose: int
+
+
+class Given(NamedTuple):
+    """The arguments of `fit`. `numbers` are the rows' places among the `classes`."""
+
+    data: Data
+    names: Array | None
+    classes: Array
+    numbers: Array
+    weights: Array | None
+    offset: Any
+
+    @classmethod
+    def check(cls, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Given":
+        data, names = inputs.check_X(X), inputs.feature_names(X)
+        n = data.shape[0]
+        classes, numbers = labels.encode(labels.check_y(y, n))
+        if sample_weight is not None:
+            sample_weight = inputs.check_weights(sample_weight, "sample_weight", n)
+        return cls(data, names, classes, numbers, sample_weight, offset)
+
+
+class Run(NamedTuple):
+    """The threads and the progress bar of one call."""
+
+    workers: Workers
+    report: Callable[[float], object] | None
+
+
+@contextmanager
+def running(options: Settings, given: Given) -> Iterator[Run]:
+    with (
+        Workers(settings.jobs(options.n_jobs)) as workers,
+        np.errstate(all="ignore"),
+        settings.progress_bar(options.verbose, None, "pass") as advance,
+    ):
+        try:
+            yield Run(workers, (lambda gap: advance(1, f"gap {gap:.0e}")) if options.verbose else None)
+        except NotFinite:
+            inputs.refuse_non_finite(given.data, given.names)
+            raise ValueError(
+                "The objective overflows: X or the weights are too large, or C is too small"
+            ) from None
+
+
+class Training:
+    """Some or all `rows`. The classes, their weights and the scaling come from those alone."""
+
+    def __init__(
+        self, options: Settings, given: Given, l1_ratio: float, run: Run, rows: Array | None = None
+    ) -> None:
+        self.names, self.report = given.names, run.report
+        self.intercept = settings.flag("fit_intercept", options.fit_intercept)
+        self.tol = settings.positive("tol", options.tol, zero=True)
+        self.max_iter = settings.count("max_iter", options.max_iter)
+        rows = self._find_targets(options, given, rows)
+        X, p = given.data, given.data.shape[1]
+        self.factors = np.ones(p)
+        if options.penalty_factor is not None:
+            self.factors = inputs.check_weights(options.penalty_factor, "penalty_factor", p)
+        self._all_penalised = options.penalty_factor is None or bool(self.factors.all())
+        self.l1_ratio = l1_ratio if l1_ratio and self.factors.any() else 0.0
+        # A duality gap needs the gradient to more digits than float32 has.
+        single = is_narrow(X) and not self.l1_ratio and self.tol >= 1e-9
+        single = single and math.prod(X.shape) * self.targets.columns > 10**6
+        self.design = Design(X, run.workers, single=single, centred=self.intercept, rows=rows)
+        # Rescaling X is the same as rescaling each feature's penalty.
+        factor = settings.rescale_factor(options.rescale)
+        self.units: Array | float = (
+            1 / factor if factor else self.design.mean_and_deviation(self.targets.weights)[1]
+        )
+
+    def _find_targets(self, options: Settings, given: Given, rows: Array | None) -> Array | None:
+        classes, numbers, weights = given.classes, given.numbers, given.weights
+        if rows is not None:
+            numbers, weights = numbers[rows], None if weights is None else weights[rows]
+        weights = labels.row_weights(classes, numbers, weights, options.class_weight)
+        if weights is not None and not weights.all():
+            # The solver never reads rows without weight.
+            inputs.refuse_non_finite(given.data, given.names)
+            kept = weights.nonzero()[0]
+            rows, numbers, weights = kept if rows is None else rows[kept], numbers[kept], weights[kept]
+        if rows is not None:
+            present, numbers = labels.encode(numbers)
+            classes = classes[present]
+        labels.require_two(classes)
+        scheme, offset = make_scheme(options.multiclass, len(classes), options.random_state), None
+        if given.offset is not None:
+            shape = len(given.numbers), scheme.columns
+            offset = inputs.check_offset(given.offset, *shape, softmax=scheme.code is None)
+            offset = offset if rows is None else offset[rows]
+        self.classes, self.scheme = classes, scheme
+        self.targets = scheme.targets(numbers, weights, offset)
+        return rows
+
+    def ridge(self, strength: float = 1) -> Ridge:
+        penalty = np.empty(len(self.factors) + 1)
+        np.multiply(self.factors, strength * self.units * self.units, penalty[:-1])
+        penalty[-1] = 0 if self.intercept else PINNED
+        return Ridge(self.design, self.targets, penalty, self.tol, self.max_iter, self.report)
+
+    def lasso(self, points: int) -> Lasso:
+        """Ready to be solved at so many strengths."""
+        l1 = self.factors * self.units
+        penalties = l1 * self.l1_ratio, l1 * (self.units * (1 - self.l1_ratio))
+        limits = self.tol, self.max_iter, self.report
+        return Lasso(Task(self.design, self.targets, *penalties, self.intercept, *limits), points)
+
+    def finish(self, fit: Fit) -> Fit:
+        if not self.intercept:
+            fit.theta[-1] = 0
+        if fit.end is End.SEPARATED:
+            fit.gap = math.nan
+        return fit
+
+    def warn_about_columns(self, *, penalised: bool) -> None:
+        if penalised and self._all_penalised:
+            return
+        design, free = self.design, np.flatnonzero(self.factors * penalised == 0)
+        penalty = self.ridge(penalised).penalty
+        if 2 * len(free) < design.n_features:
+            design, penalty = design.columns(free), penalty[np.append(free, -1)]
+            dependent = free[dependent_columns(design, penalty)].tolist()
+        else:
+            dependent = dependent_columns(design, penalty)
+        if dependent:
+            shown = dependent[:100] if self.names is None else self.names[dependent[:100]].tolist()
+            warn(
+                CollinearityWarning,
+                f"The columns {shown}{' and more' * (len(dependent) > 100)} are constant or linearly "
+                "dependent, so without a penalty their coefficients are not unique. Drop the "
+                "redundant ones, or use a finite C.",
+            )
+
+
+def warn_about_end(end: End, gap: float) -> None:
+    if end is End.SEPARATED:
+        warn(
+            SeparationWarning,
+            "The data show complete or quasi-complete separation, so without a penalty there is no "
+            "optimum: some coefficients grow without bound, and their sizes mean nothing. Use a "
+            "finite C, or Firth's method.",
+        )
+    elif end is not End.OPTIMUM:
+        cause = "max_iter was reached" if end is End.OUT_OF_STEPS else "rounding stopped it"
+        warn(
+            ConvergenceWarning,
+            f"The fit did not converge, as {cause}. The gap left is about {gap:.1e} of the "
+            "objective.",
+        )
