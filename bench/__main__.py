@@ -4,7 +4,7 @@ import argparse
 import sys
 
 import logitkit as lk
-from bench import descent, fit, predict, recipes, report, schemes
+from bench import descent, fit, paths, predict, recipes, report, schemes
 from bench.data import MissingDataError
 
 # The title of each group's error column, and its cases.
@@ -14,6 +14,9 @@ GROUPS = {
     "fit": ("Gap to optimum", fit.FIT),
     "predict": ("Outputs differ by", predict.CASES),
     "unseen": ("Gap to optimum", fit.UNSEEN),
+    "lasso": ("Gap to optimum", fit.LASSO),
+    "paths": ("Worst gap", paths.PATHS),
+    "cv": ("Gap to optimum", paths.CV),
     "schemes": ("Test error", schemes.CASES),
 }
 

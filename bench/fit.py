@@ -1,4 +1,4 @@
-"""The `fit` and `unseen` groups: a default LogisticRegression against the fastest peer."""
+"""The `fit`, `unseen` and `lasso` groups: LogisticRegression against the fastest peer."""
 
 from functools import partial
 from typing import Any
@@ -9,14 +9,15 @@ from bench.report import Case, Options, Row, size, start_row
 
 
 def race(name: str, options: Options) -> Row:
-    seed = options.seed if name in problems.UNSEEN else 0
+    seed = options.seed if name not in problems.FIT else 0
     case = problems.load(name, seed)
     record = search.records().get(name)
     if options.peers and (options.search or record is None):
         record = search.search(name, seed)
 
     def fit_all() -> list[Any]:
-        return [lk.LogisticRegression(C=p.C, multiclass=p.multiclass).fit(p.X, p.y) for p in case]
+        settings = {"C": case[0].C, "l1_ratio": case[0].l1_ratio, "multiclass": case[0].multiclass}
+        return [lk.LogisticRegression(**settings).fit(p.X, p.y) for p in case]
 
     row, models = start_row(fit_all, case[0].X, problems.SPECS[name].must)
     reached = problems.objective(case, [(model.coef_, model.intercept_) for model in models])
@@ -38,3 +39,4 @@ def race(name: str, options: Options) -> Row:
 
 FIT: dict[str, Case] = {name: partial(race, name) for name in problems.FIT}
 UNSEEN: dict[str, Case] = {name: partial(race, name) for name in problems.UNSEEN}
+LASSO: dict[str, Case] = {name: partial(race, name) for name in problems.LASSO}

@@ -88,6 +88,18 @@ def gaussian(seed: int) -> Labelled:
     return X, draw_binary(rng, X @ rng.normal(0, 2 / np.sqrt(columns), columns))
 
 
+@cached
+def correlated(seed: int) -> Labelled:
+    """A tall dense set whose neighbouring columns are alike, and a fifth of which matter."""
+    rng = np.random.default_rng(seed)
+    rows, columns = jitter(seed, 60_000, 250)
+    X = rng.normal(size=(rows, columns))
+    for column in range(1, columns):
+        X[:, column] = 0.6 * X[:, column - 1] + 0.8 * X[:, column]
+    effects = rng.laplace(0, 0.25, columns) * (rng.random(columns) < 0.2)
+    return X, draw_binary(rng, X @ effects - 0.5)
+
+
 def tiny_sets(seed: int) -> list[Labelled]:
     """A thousand small binary sets, as in a bootstrap or a model for each customer."""
     rng = np.random.default_rng(seed)

@@ -1,4 +1,7 @@
-"""A tight float64 solve that owes nothing to any contestant: preconditioned Newton-CG."""
+"""The lowest objective, in arithmetic that owes nothing to any contestant.
+
+A ridge problem is solved by preconditioned Newton-CG. For the others, duality proves a bound.
+"""
 
 from collections.abc import Callable
 
@@ -6,8 +9,9 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.linalg import LinearOperator, cg
 
+import logitkit as lk
 from bench.data import Array, Matrix
-from bench.problems import Problem, log_loss
+from bench.problems import Problem, Weights, log_loss
 
 DECREMENT = 1e-11  # relative; far below any gap that the benchmark judges
 
@@ -44,8 +48,33 @@ def _preconditioner(A: Matrix, curvature: Array) -> Callable[[Array], Array]:
     return lambda R: vectors @ (vectors.T @ R / spectrum)
 
 
+def lasso_bound(problem: Problem, weights: Weights) -> float:
+    """The dual objective at the residuals of some weights. Only good weights make it tight."""
+    X, C, ratio, targets = problem.X, problem.C, problem.l1_ratio, problem.targets()
+    Z = X @ weights[0].T + weights[1]
+    residuals = (special.softmax(Z, axis=1) if problem.is_softmax else special.expit(Z)) - targets
+    # The intercept needs each column of residuals to sum to zero.
+    for _ in range(20):
+        residuals -= abs(residuals) * (residuals.sum(axis=0) / abs(residuals).sum(axis=0))
+        if problem.is_softmax:
+            residuals -= targets * residuals.sum(axis=1, keepdims=True)
+    slopes = C * abs(X.T @ residuals)
+    if ratio == 1:
+        axis = None if problem.is_softmax else 0
+        residuals, conjugate = residuals / np.maximum(slopes.max(axis=axis), 1), 0
+    else:
+        conjugate = np.square(np.maximum(slopes - ratio, 0)).sum() / (2 * (1 - ratio))
+    P = (targets + residuals).clip(0, 1)
+    entropy = special.entr(P).sum() + (0 if problem.is_softmax else special.entr(1 - P).sum())
+    return float(C * entropy - conjugate)
+
+
 def minimum(problem: Problem) -> float:
     """The lowest value of the problem's objective."""
+    if problem.l1_ratio:
+        settings = {"C": problem.C, "l1_ratio": problem.l1_ratio, "multiclass": problem.multiclass}
+        model = lk.LogisticRegression(tol=1e-11, **settings).fit(problem.X, problem.y)
+        return lasso_bound(problem, (model.coef_, model.intercept_))
     A, targets, softmax, C = _design(problem.X), problem.targets(), problem.is_softmax, problem.C
     W = np.zeros((A.shape[1], targets.shape[1]))
     penalised = np.ones((len(W), 1))

@@ -24,6 +24,8 @@ MAX_ITER = 100_000  # only the tolerance and the time limit may stop a peer
 def _arrange(X: Matrix, dtype: str, layout: Any) -> Matrix:
     if layout == "csr":
         return sparse.csr_matrix(X, dtype=dtype)
+    if layout == "csc":
+        return sparse.csc_matrix(X, dtype=dtype)
     if layout == "split":  # glum's own: dense and sparse columns apart
         import tabmat
 
@@ -51,6 +53,7 @@ def _sklearn(problem: Problem, X: Matrix, solver: str, tol: float, intelex: bool
         from sklearn.linear_model import LogisticRegression
 
     settings = {"C": problem.C, "solver": solver, "tol": tol, "max_iter": MAX_ITER}
+    settings |= {"l1_ratio": problem.l1_ratio} if problem.l1_ratio else {}
     labels = [problem.y] if problem.is_softmax else _binary_labels(problem, np.int64)
     return _estimator_fit(lambda: LogisticRegression(**settings), X, labels)
 
@@ -62,7 +65,7 @@ def _glum(problem: Problem, X: Matrix, solver: str, tol: float) -> Fit:
         GeneralizedLinearRegressor,
         family="binomial",
         alpha=1 / (problem.C * X.shape[0]),
-        l1_ratio=0,
+        l1_ratio=problem.l1_ratio,
         solver=solver,
         gradient_tol=tol,
         max_iter=MAX_ITER,
@@ -77,7 +80,8 @@ def _liblinear(problem: Problem, X: Matrix, solver: str, tol: float) -> Fit:
     packed = liblinearutil.problem(y, X)
     threads = CORES if X.nnz > 10_000 else 1
     # -R leaves the intercept unpenalised, so the optimum is the same as everyone else's.
-    options = liblinearutil.parameter(f"-s 0 -c {problem.C} -e {tol} -B 1 -R -m {threads} -q")
+    method = 6 if problem.l1_ratio else 0
+    options = liblinearutil.parameter(f"-s {method} -c {problem.C} -e {tol} -B 1 -R -m {threads} -q")
 
     def fit() -> Weights:
         model = liblinearutil.train(packed, options)
@@ -89,11 +93,40 @@ def _liblinear(problem: Problem, X: Matrix, solver: str, tol: float) -> Fit:
     return fit
 
 
+def _skglm(problem: Problem, X: Matrix, solver: str, tol: float) -> Fit:
+    from skglm import SparseLogisticRegression
+
+    alpha = 1 / (problem.C * X.shape[0])
+    make = functools.partial(SparseLogisticRegression, alpha, problem.l1_ratio, tol, max_iter=1000)
+    make().fit(X[:50], np.arange(50) % 2)  # Numba compiles it before the clock starts
+    return _estimator_fit(make, X, _binary_labels(problem, np.int64))
+
+
+def _cyanure(problem: Problem, X: Matrix, solver: str, tol: float) -> Fit:
+    from cyanure.estimators import Classifier
+
+    def fit() -> Weights:
+        model = Classifier(
+            loss="multiclass-logistic",
+            penalty="l1",
+            lambda_1=1 / (problem.C * X.shape[0]),
+            solver=solver,
+            tol=tol,
+            max_iter=MAX_ITER,
+            verbose=False,
+        ).fit(X, problem.y)
+        return model.coef_.T, model.intercept_
+
+    return fit
+
+
 _LIBRARIES: dict[str, tuple[str, Callable[[Problem, Matrix, str, float], Fit]]] = {
     "sklearn": ("sklearn", _sklearn),
     "intelex": ("sklearnex", functools.partial(_sklearn, intelex=True)),
     "glum": ("glum", _glum),
     "liblinear": ("liblinear", _liblinear),
+    "skglm": ("skglm", _skglm),
+    "cyanure": ("cyanure", _cyanure),
 }
 
 
@@ -132,7 +165,12 @@ def candidates(problem: Problem) -> list[str]:
         if not problem.is_softmax:
             solvers["glum irls-ls"] = ["split", "csr"] if mostly_zero else ["F"]
     solvers |= {"intelex newton-cg": dense, "sklearn lbfgs": layouts}
-    peers = [] if problem.is_softmax else ["liblinear newton, float64, csr"]
+    if problem.l1_ratio and problem.is_softmax:
+        solvers = {"cyanure auto": dense, "cyanure qning-ista": dense, "sklearn saga": layouts}
+    elif problem.l1_ratio:
+        solvers = {"glum irls-cd": solvers.get("glum irls-ls", [])}
+        solvers["skglm prox-newton"] = ["csc" if mostly_zero else "F"]
+    peers = [] if problem.is_softmax or 0 < problem.l1_ratio < 1 else ["liblinear newton, float64, csr"]
     for dtype in ("float32", "float64"):
         peers += [f"{name}, {dtype}, {layout}" for name in solvers for layout in solvers[name]]
     return [peer for peer in peers if is_installed(peer)]

@@ -18,6 +18,7 @@ class Problem:
     y: Array
     C: float = 1.0
     multiclass: str = "softmax"
+    l1_ratio: float = 0
 
     def targets(self) -> Array:
         """Booleans, rows x logits. Two classes have one logit."""
@@ -37,12 +38,13 @@ def log_loss(margins: Array, targets: Array, softmax: bool) -> float:
 
 
 def objective(problems: list[Problem], fits: list[Weights]) -> float:
-    """C * log loss + |coef|^2 / 2 in float64, summed over the fits of a case."""
+    """C * log loss + the penalty, in float64, summed over the fits of a case."""
     total = 0.0
     for problem, (coef, intercept) in zip(problems, fits, strict=True):
         W = np.asarray(coef, np.float64).T
         loss = log_loss(problem.X @ W + intercept, problem.targets(), problem.is_softmax)
-        total += problem.C * loss + float(np.sum(W * W)) / 2
+        ratio = problem.l1_ratio
+        total += problem.C * loss + float(np.sum(ratio * abs(W) + (1 - ratio) * W * W / 2))
     return total
 
 
@@ -53,6 +55,7 @@ class Spec:
     must: float = 2
     C: float = 1.0
     multiclass: str = "softmax"
+    l1_ratio: float = 0
 
 
 def _mnist(_: int) -> Labelled:
@@ -66,13 +69,13 @@ def _covertype(standardise: bool, binary: bool) -> Labelled:
     return X, (y == 2).astype(np.int64) if binary else y
 
 
-def _golub(_: int) -> Labelled:
+def golub(_: int) -> Labelled:
     # On the raw values the minimum is about 1e-6, and the peers stall 2% above it.
     X, y = data.golub()
     return data.standardised(X), y
 
 
-def _newsgroups_binary(longest_ngram: int) -> Labelled:
+def newsgroups_binary(longest_ngram: int) -> Labelled:
     X, y = data.newsgroups(longest_ngram)
     return X, (y >= 10).astype(np.int64)
 
@@ -91,7 +94,7 @@ FIT = {
     ),
     "covertype-softmax": Spec(lambda _: _covertype(standardise=True, binary=False), _CHOLESKY, 15),
     "a9a": Spec(lambda _: data.a9a(), "glum irls-ls, float64, split"),
-    "newsgroups-binary": Spec(lambda _: _newsgroups_binary(1), _LIBLINEAR, C=10),
+    "newsgroups-binary": Spec(lambda _: newsgroups_binary(1), _LIBLINEAR, C=10),
     "newsgroups-softmax": Spec(
         lambda _: data.newsgroups(1), "sklearn newton-cg, float32, csr", 4, C=10
     ),
@@ -102,13 +105,21 @@ UNSEEN = {
     "embeddings-1000": Spec(lambda seed: generate.embeddings(seed, 8_000, 96, 1000), _NEWTON_CG),
     "images-uint8": Spec(generate.images, _CHOLESKY),
     "wide-dense": Spec(generate.wide, "sklearn newton-cg, float64, C"),
-    "golub": Spec(_golub, _LIBLINEAR),
+    "golub": Spec(golub, _LIBLINEAR),
     "rare-dummies": Spec(generate.table, "glum irls-ls, float64, split"),
-    "bigrams": Spec(lambda _: _newsgroups_binary(2), _LIBLINEAR, C=10),
+    "bigrams": Spec(lambda _: newsgroups_binary(2), _LIBLINEAR, C=10),
     "gaussian": Spec(generate.gaussian, _INTELEX),
     "tiny-fits": Spec(generate.tiny_sets, _LIBLINEAR),
 }
-SPECS = FIT | UNSEEN
+LASSO = {
+    "a9a-l1": Spec(lambda _: data.a9a(), "glum irls-cd, float64, split", l1_ratio=1),
+    "newsgroups-l1": Spec(lambda _: newsgroups_binary(1), _LIBLINEAR, C=10, l1_ratio=1),
+    "mnist-l1": Spec(_mnist, "cyanure auto, float32, C", 5, C=0.1, l1_ratio=1),
+    "correlated-l1": Spec(generate.correlated, "glum irls-cd, float64, F", C=0.01, l1_ratio=1),
+    "dummies-elastic": Spec(generate.table, "glum irls-cd, float64, split", l1_ratio=0.5),
+    "topics-l1": Spec(lambda _: data.newsgroups(1), _LIBLINEAR, multiclass="ovr", l1_ratio=1),
+}
+SPECS = FIT | UNSEEN | LASSO
 
 
 def load(name: str, seed: int = 0) -> list[Problem]:
@@ -116,4 +127,4 @@ def load(name: str, seed: int = 0) -> list[Problem]:
     spec = SPECS[name]
     built = spec.build(seed)
     sets = built if isinstance(built, list) else [built]
-    return [Problem(X, y, spec.C, spec.multiclass) for X, y in sets]
+    return [Problem(X, y, spec.C, spec.multiclass, spec.l1_ratio) for X, y in sets]

@@ -20,6 +20,8 @@ PACKAGES = [
     "scikit-learn-intelex",
     "glum",
     "liblinear-multicore",
+    "skglm",
+    "cyanure",
 ]
 
 

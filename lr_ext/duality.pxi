@@ -53,22 +53,38 @@ cdef double chi_square(Targets targets, residuals) except? -1:
     return total
 
 
-def pressures(slopes, inverse_l1, out):
-    """Each feature's largest slope over its penalty, which is the strength that holds it at zero.
+def pressures(slopes, inverse_l1, isize columns):
+    """For each of several points and each feature, the largest slope over its penalty, which is
+    the strength that holds the feature at zero; and each point's highest.
 
-    `slopes` are features x columns. Returns the largest.
+    `slopes` are (points x columns) x features.
     """
+    cdef isize p = slopes.shape[1], points = len(slopes) // columns, point, j, c
+    result, highest = np.zeros((points, p)), []
     cdef const double* g = <double*>address(slopes)
     cdef const double* factors = <double*>address(inverse_l1)
-    cdef double* result = <double*>address(out)
-    cdef isize j, c, p = len(slopes), columns = slopes.shape[1]
-    cdef double top
-    if columns == 1:
-        for j in range(p):
-            result[j] = fabs(g[j]) * factors[j]
-    for j in range(p if columns > 1 else 0):
-        top = fabs(g[j * columns])
-        for c in range(1, columns):
-            top = max(top, fabs(g[j * columns + c]))
-        result[j] = top * factors[j]
-    return chosen.dual.largest(result, 0, 1, p)
+    cdef double* out = <double*>address(result)
+    cdef double found
+    for point in range(points):
+        for c in range(columns):
+            for j in range(p):
+                found = fabs(g[j]) * factors[j]
+                out[j] = found if found > out[j] else out[j]
+            g += p
+        highest.append(chosen.dual.largest(out, 0, 1, p))
+        out += p
+    return result, highest
+
+
+def extend_path(last, before, double share, bint stop_at_zero):
+    """`last + share * (last - before)`. A line's last entry, the intercept, never stops."""
+    result = empty(last.shape)
+    cdef const double* now = <double*>address(last)
+    cdef const double* then = <double*>address(before)
+    cdef double* out = <double*>address(result)
+    cdef isize i, side = last.shape[1]
+    for i in range(<isize>last.size):
+        out[i] = now[i] + share * (now[i] - then[i])
+        if stop_at_zero and not out[i] * now[i] > 0 and i % side < side - 1:
+            out[i] = 0
+    return result

@@ -10,21 +10,23 @@ ctypedef pair[double, isize] Crossing
 cdef class Quadratic:
     """A subclass knows the Hessian H through a state: some linear image of a vector v.
 
-    Vectors are contiguous float64. Only the `live` unknowns move.
+    It covers the `live` entries of the caller's contiguous float64 vectors, and numbers them anew.
     """
 
     cdef const Kernels* k
-    cdef isize size, state_size, n_live, n_face
+    cdef isize size, state_size, n_face
     cdef list arrays
-    cdef isize* live
+    cdef const isize* live
     cdef double* diagonal
-    # Whether to begin with the signs that are given, and to trust one solve on them.
-    cdef bint factored
+    # Whether to solve exactly: first on the signs that are given, and again after any change.
+    cdef bint exact
+    # The last minimisation's moves of one unknown, and whether they were enough.
     cdef readonly isize operations
+    cdef readonly bint finished
     # The problem, and the point with its state.
-    cdef const double* g
-    cdef const double* l1
-    cdef const double* l2
+    cdef double* g
+    cdef double* l1
+    cdef double* l2
     cdef double* x
     cdef double* moved
     cdef double gained, accuracy
@@ -59,16 +61,16 @@ cdef class Quadratic:
         self.arrays.append(empty(count + 1))
         return <double*>address(self.arrays[len(self.arrays) - 1])
 
-    cdef int allocate(self, isize size, isize n_live, isize state_size) except -1:
-        self.k, self.size, self.n_live, self.state_size = chosen.dual, size, n_live, state_size
-        self.arrays = []
-        self.diagonal = self.numbers(size + 9 * n_live + 3 * state_size)
-        self.residual = self.diagonal + size
-        self.solved, self.search = self.residual + n_live, self.residual + 2 * n_live
-        self.product, self.step = self.residual + 3 * n_live, self.residual + 4 * n_live
-        self.live, self.face = <isize*>(self.step + n_live), <isize*>(self.step + 2 * n_live)
-        self.crossings = <Crossing*>(self.step + 3 * n_live)
-        self.moved = self.step + 5 * n_live
+    cdef int allocate(self, live, isize state_size) except -1:
+        cdef isize n = len(live)
+        self.k, self.size, self.state_size, self.arrays = chosen.dual, n, state_size, [live]
+        self.live = <isize*>address(live)
+        cdef double* at = self.numbers(13 * n + 3 * state_size)
+        self.diagonal, self.g, self.l1, self.l2 = at, at + n, at + 2 * n, at + 3 * n
+        self.x, self.residual, self.solved = at + 4 * n, at + 5 * n, at + 6 * n
+        self.search, self.product, self.step = at + 7 * n, at + 8 * n, at + 9 * n
+        self.face, self.crossings = <isize*>(at + 10 * n), <Crossing*>(at + 11 * n)
+        self.moved = at + 13 * n
         self.step_state, self.search_state = self.moved + state_size, self.moved + 2 * state_size
         return 0
 
@@ -86,42 +88,64 @@ cdef class Quadratic:
         Returns the step's first-order change of the loss plus its change of the penalty.
         """
         cdef const double* start = <double*>address(theta)
+        cdef double* out = <double*>address(direction)
         cdef isize i, flips = 0
         cdef double change = INFINITY, before, total = 0
-        self.g, self.x = <double*>address(gradient), <double*>address(direction)
-        self.l1, self.l2 = <double*>address(l1), <double*>address(l2)
+        self.gather(self.x, theta)
+        self.gather(self.g, gradient)
+        self.gather(self.l1, l1)
+        self.gather(self.l2, l2)
         self.gained, self.accuracy, self.operations = 0, accuracy, 0
-        memcpy(self.x, start, 8 * self.size)
         memset(self.moved, 0, 8 * self.state_size)
-        cdef bint solve = self.factored
+        cdef bint solve = self.exact
         while self.operations < most_operations:
             while solve and self.operations < most_operations:
-                solve = self.solve_on_face(workers) and self.factored
+                solve = self.solve_on_face(workers) and self.exact
             before = change
             with nogil:
                 change = self.sweep(&flips)
             workers.raise_if_stopped()
-            if not change > self.negligible(0) and not (flips and self.factored):
+            if not change > self.negligible(0) and not (flips and self.exact):
                 break
-            solve = self.factored or (change > 0.25 * before and 50 * flips <= self.n_live)
+            solve = self.exact or (change > 0.25 * before and 50 * flips <= self.size)
+        self.finished = self.operations < most_operations
+        memset(out, 0, direction.nbytes)
         for i in range(self.size):
-            change = self.x[i] - start[i]
-            if change:
-                total += ((self.g[i] + self.l2[i] * (start[i] + change / 2)) * change
-                          + self.l1[i] * (fabs(self.x[i]) - fabs(start[i])))
-            self.x[i] = change
+            before = start[self.live[i]]
+            change = out[self.live[i]] = self.x[i] - before
+            total += ((self.g[i] + self.l2[i] * (before + change / 2)) * change
+                      + self.l1[i] * (fabs(self.x[i]) - fabs(before)))
         return total
+
+    cdef int gather(self, double* out, vector) except -1:
+        cdef const double* values = <double*>address(vector)
+        cdef isize i
+        for i in range(self.size):
+            out[i] = values[self.live[i]]
+        return 0
+
+    def breach_outside(self, gradient, l1):
+        """By how much, relatively, a slope exceeds its penalty among the other unknowns."""
+        cdef const double* g = <double*>address(gradient)
+        cdef const double* limits = <double*>address(l1)
+        cdef isize i, inside = 0
+        cdef double worst = 0
+        for i in range(<isize>gradient.size):
+            if inside < self.size and self.live[inside] == i:
+                inside += 1
+            elif fabs(g[i]) > limits[i]:
+                worst = max(worst, fabs(g[i]) / limits[i] - 1)
+        return worst
 
     cdef inline double negligible(self, double pending) noexcept nogil:
         return self.accuracy * self.accuracy * (self.gained + pending)
 
     cdef double sweep(self, isize* flips) noexcept nogil:
         """Returns twice the least that it gained, and counts the changes of sign."""
-        cdef isize at, i
+        cdef isize i
         cdef double h, old, new, total = 0
         flips[0] = 0
-        for at in range(self.n_live):
-            i = self.live[at]
+        for i in range(self.size):
             h, old = self.stiffness(i), self.x[i]
             new = h * old - self.slope(i)
             new = copysign(fabs(new) - self.l1[i], new) / h if fabs(new) > self.l1[i] else 0
@@ -132,16 +156,15 @@ cdef class Quadratic:
                 total += h * (new - old) * (new - old)
                 flips[0] += self.l1[i] > 0 and not new * old > 0
         self.gained += total
-        self.operations += self.n_live
+        self.operations += self.size
         return total
 
     cdef int solve_on_face(self, Workers workers) except -1:
         """Moves toward the minimum for the present signs. True if a non-zero became zero."""
-        cdef isize at, f, i, n = 0, iteration
+        cdef isize f, i, n = 0, iteration
         cdef double size, before = INFINITY, curvature, length, energy = 0
         with nogil:
-            for at in range(self.n_live):
-                i = self.live[at]
+            for i in range(self.size):
                 if self.x[i] != 0 or (self.l1[i] == 0 and self.diagonal[i] > 0):
                     self.face[n], self.step[n], self.search[n] = i, 0, 0
                     self.residual[n] = -self.slope(i) - copysign(self.l1[i], self.x[i])

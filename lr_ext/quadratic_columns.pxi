@@ -1,5 +1,12 @@
 # The exact Hessian, never formed: each use walks a column of X.
 
+cdef struct Column:
+    isize count, line
+    const int32_t* rows
+    const double* scaled
+    const double* weighed
+
+
 cdef class ColumnQuadratic(Quadratic):
     """Column j of X has the float64 `values` from `pointers[j]` on, in the int32 `rows`, or in all
     rows if there are none. Unknown `c * columns + j` is its coefficient for class c.
@@ -9,75 +16,69 @@ cdef class ColumnQuadratic(Quadratic):
     each class and a last one for the mean under the `probabilities`.
     """
 
-    cdef object given
-    cdef const int64_t* pointers
-    cdef const int32_t* rows
-    cdef isize columns, n
-    cdef double* mean_weights
-    cdef double* scaled
-    cdef isize* starts
+    cdef Column* columns
+    cdef isize mean_line
 
-    def __init__(self, values, rows, pointers, live, scales, probabilities):
-        cdef isize classes = 1 if probabilities is None else len(probabilities)
-        cdef isize at, i, j, e, row, total = 0
-        self.given, self.columns, self.n = (rows, pointers), len(pointers) - 1, len(scales)
-        self.pointers, self.rows = <int64_t*>address(pointers), <int32_t*>address(rows)
-        self.allocate(classes * self.columns, len(live), (classes + (classes > 1)) * self.n)
-        memcpy(self.live, address(live), sizeof(isize) * self.n_live)
-        self.starts = <isize*>self.numbers(self.size)
-        for at in range(self.n_live):
-            j = self.live[at] % self.columns
-            self.starts[self.live[at]] = total - self.pointers[j]
-            total += self.pointers[j + 1] - self.pointers[j]
-        self.scaled = self.numbers(self.pointers[self.columns])
-        if classes > 1:
-            self.mean_weights = self.numbers(total)
+    def __init__(self, values, rows, const int64_t[::1] pointers, live, scales, probabilities):
+        cdef isize classes = 1 if probabilities is None else len(probabilities), n = len(scales)
+        cdef isize width = pointers.shape[0] - 1, i, j, e, row, total = 0
+        self.mean_line = classes * n if classes > 1 else 0
+        self.allocate(live, self.mean_line + n)
+        self.arrays.append(rows)
+        self.columns = <Column*>self.numbers(self.size * sizeof(Column) // 8)
+        for i in range(self.size if classes > 1 else 0):
+            j = self.live[i] % width
+            total += pointers[j + 1] - pointers[j]
+        cdef double* scaled = self.numbers(pointers[width])
+        cdef double* weighed = self.numbers(total)
+        cdef const int32_t* all_rows = <int32_t*>address(rows)
         cdef const double* cells = <double*>address(values)
         cdef const double* roots = <double*>address(scales)
         cdef const double* shares = <double*>address(probabilities)
         cdef double value, share, square
+        cdef Column* column
         with nogil:
-            for at in range(self.n_live):
-                i, square = self.live[at], 0
-                j = i % self.columns
-                for e in range(self.pointers[j], self.pointers[j + 1]):
-                    row = self.rows[e] if self.rows != NULL else e - self.pointers[j]
-                    value = self.scaled[e] = cells[e] * roots[row]
+            for i in range(self.size):
+                j, column, square = self.live[i] % width, self.columns + i, 0
+                column.count, column.line = pointers[j + 1] - pointers[j], self.live[i] // width * n
+                column.rows = all_rows + pointers[j] if all_rows != NULL else NULL
+                column.scaled, column.weighed = scaled + pointers[j], weighed
+                for e in range(column.count):
+                    row = column.rows[e] if all_rows != NULL else e
+                    value = scaled[pointers[j] + e] = cells[pointers[j] + e] * roots[row]
                     if classes > 1:
-                        share = shares[i // self.columns * self.n + row]
-                        self.mean_weights[self.starts[i] + e] = value * share
+                        share = shares[column.line + row]
+                        weighed[e] = value * share
                         # The state's own rounding is about this large.
                         square += value * value * share * (1 + 1e-15 - share)
-                    else:
-                        square += value * value
+                if classes > 1:
+                    weighed += column.count
+                else:
+                    square = self.k.dot(column.scaled, column.scaled, column.count)
                 self.diagonal[i] = square
 
     cdef void add(self, double* state, isize i, double amount) noexcept nogil:
-        cdef isize j = i % self.columns
-        self.add_column(state + i // self.columns * self.n, j, self.scaled, amount)
-        if self.mean_weights != NULL:
-            self.add_column(state + self.state_size - self.n, j,
-                            self.mean_weights + self.starts[i], amount)
+        cdef const Column* column = self.columns + i
+        self.add_column(state + column.line, column, column.scaled, amount)
+        if self.mean_line:
+            self.add_column(state + self.mean_line, column, column.weighed, amount)
 
     cdef double dot(self, const double* state, isize i) noexcept nogil:
-        cdef isize j = i % self.columns
-        if self.mean_weights == NULL:
-            return self.dot_column(state, j, self.scaled)
-        cdef const double* values = self.mean_weights + self.starts[i]
-        return (self.dot_column(state + i // self.columns * self.n, j, values)
-                - self.dot_column(state + self.state_size - self.n, j, values))
+        cdef const Column* column = self.columns + i
+        if not self.mean_line:
+            return self.dot_column(state, column, column.scaled)
+        return (self.dot_column(state + column.line, column, column.weighed)
+                - self.dot_column(state + self.mean_line, column, column.weighed))
 
-    cdef inline void add_column(self, double* line, isize j, const double* values,
+    cdef inline void add_column(self, double* line, const Column* column, const double* values,
                                 double amount) noexcept nogil:
-        cdef isize first = self.pointers[j], count = self.pointers[j + 1] - first
-        if self.rows == NULL:
-            self.k.add_line(line, amount, values + first, count)
+        if column.rows == NULL:
+            self.k.add_line(line, amount, values, column.count)
         else:
-            self.k.add_entries(line, amount, values + first, self.rows + first, count)
+            self.k.add_entries(line, amount, values, column.rows, column.count)
 
-    cdef inline double dot_column(self, const double* line, isize j,
+    cdef inline double dot_column(self, const double* line, const Column* column,
                                   const double* values) noexcept nogil:
-        cdef isize first = self.pointers[j], count = self.pointers[j + 1] - first
-        if self.rows == NULL:
-            return self.k.dot(line, values + first, count)
-        return self.k.dot_entries(line, values + first, self.rows + first, count)
+        if column.rows == NULL:
+            return self.k.dot(line, values, column.count)
+        return self.k.dot_entries(line, values, column.rows, column.count)

@@ -17,17 +17,17 @@ cdef class GramQuadratic(Quadratic):
     cdef isize* places
     cdef isize steps_on_factors
 
-    def __init__(self, blocks, isize pairs):
+    def __init__(self, blocks, live, isize pairs):
         cdef isize count = len(blocks), side = blocks.shape[1], i, j, first
         self.blocks_array, self.blocks, self.side = blocks, <double*>address(blocks), side
-        self.capacity, self.factored = 2 * pairs, True
-        self.allocate(count * side, count * side, count * side + self.capacity)
+        self.capacity, self.exact = 2 * pairs, pairs == 0
+        self.allocate(live, count * side + self.capacity)
         self.corrections = self.numbers(self.size * self.capacity)
         self.places = <isize*>self.numbers(self.size)
         self.factors, self.vectors = [None] * count, [None] * count
         for i in range(self.size):
             first = i - i % side
-            self.live[i], self.places[i] = i, -1
+            self.places[i] = -1
             self.diagonal[i] = self.blocks[i * side + i - first]
             for j in range(first, i):
                 self.blocks[i * side + j - first] = self.blocks[j * side + i - first]
@@ -47,11 +47,14 @@ cdef class GramQuadratic(Quadratic):
         return state[i] + self.k.dot(self.corrections + i * self.capacity, state + self.size,
                                      self.rank)
 
-    def learn(self, direction, double length, gradient, gradient_before):
-        """Corrects the curvature along the last step, `length` times `direction`."""
-        cdef const double* s = <double*>address(direction)
-        cdef const double* now = <double*>address(gradient)
-        cdef const double* before = <double*>address(gradient_before)
+    def learn(self, direction, double length, gradient):
+        """Corrects the curvature along the last step, `length` times `direction`, from the
+        `gradient` where it ended."""
+        cdef double* s = self.step
+        cdef double* now = self.residual
+        cdef const double* before = self.g
+        self.gather(s, direction)
+        self.gather(now, gradient)
         cdef double modelled = 0, found = 0
         cdef double* line
         cdef isize i
@@ -86,7 +89,7 @@ cdef class GramQuadratic(Quadratic):
                 known += self.places[self.face[f]] >= 0
             changes = stop - first - 2 * known
             changes += 0 if self.factors[block] is None else len(self.vectors[block])
-            if changes > (stop - first) // 64 or (worn and (changes or self.l2[0])):
+            if changes > (stop - first) // (64 if self.exact else 12) or (worn and (changes or self.l2[0])):
                 self.factor(block, first, stop - first, workers)
             else:
                 fresh = False

@@ -102,8 +102,7 @@ class Design:
         """Some of the rows, without a copy. Those of a table are packed anew if read `often`."""
         subset, rows = copy.copy(self), np.ascontiguousarray(rows, np.int64)
         subset.n_rows, subset.rows = len(rows), rows if self.rows is None else self.rows[rows]
-        for name in ("largest", "column_counts"):
-            vars(subset).pop(name, None)
+        vars(subset).pop("largest", None)
         subset.matrix = subset._view() if self.matrix.is_table else self.matrix.take(rows)
         if often and self.matrix.is_table and self._packing:
             # The rows may be the rare ones, with more entries than most.
@@ -115,22 +114,12 @@ class Design:
         """A copy of some columns, with the same centre."""
         X = self.source
         if isinstance(X, Csr):
-            part = X.columns(columns, self.rows, int(self.column_counts[columns].sum()))
-            return self.stand_in(part, None)
+            return self.stand_in(X.columns(columns, self.rows), None)
         other = self.stand_in(dense_columns(X, columns, self.rows, self.workers), None)
         if self.shifted:
             other.center, other.shifted = self.center[columns], True
             other.matrix = other._view()
         return other
-
-    @functools.cached_property
-    def column_counts(self) -> Array:
-        """The entries that each column stores, at most."""
-        X = self.source
-        if not isinstance(X, Csr):
-            return np.full(self.n_features, self.n_rows)
-        repeats = 1 if self.rows is None else int(np.bincount(self.rows).max())
-        return repeats * _core.count_values(X.indices, self.n_features)
 
     def dense_rows(self, rows: Array) -> Array:
         """A few centred rows, in float64."""
@@ -185,10 +174,10 @@ class Design:
             self.matrix, targets, theta, out, self.workers, curvature, probabilities, residuals
         )
 
-    def column_sums(self, weights: Array, *, squared: bool = False) -> Array:
+    def column_sums(self, weights: Array, *, squared: bool = False, order: str = "C") -> Array:
         """Features x columns, for `weights` of columns x rows."""
         matrix = self.matrix.squared() if squared else self.matrix
-        return _core.column_sums(matrix, weights, self.workers)
+        return _core.column_sums(matrix, weights, self.workers, order)
 
     def row_sums(self, weights: Array, *, squared: bool = False) -> Array:
         """Rows x columns, for `weights` of features x columns."""

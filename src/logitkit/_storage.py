@@ -48,10 +48,11 @@ class Csr(NamedTuple):
         index = np.int32 if len(self.values) < 2**31 else np.int64
         return csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
 
-    def columns(self, columns: Array, rows: Array | None, most_entries: int) -> "Csr":
+    def columns(self, columns: Array, rows: Array | None) -> "Csr":
         places = np.full(self.shape[1], -1, np.int32)
         places[columns] = np.arange(len(columns))
         rows = np.arange(self.shape[0], dtype=np.int64) if rows is None else rows
+        most_entries = int((self.pointers[rows + 1] - self.pointers[rows]).sum())
         arrays = _core.select_columns(*self[:3], rows, places, most_entries)
         return Csr(*arrays, (len(rows), len(columns)))
 
@@ -90,7 +91,7 @@ def dense_columns(X: Array, columns: Array, rows: Array | None, workers: _core.W
 
     def fill(first: int) -> None:
         part = slice(first, first + step)
-        out[part] = X[part, columns] if rows is None else X[rows[part, None], columns]
+        out[part] = X[part].take(columns, axis=1) if X.flags.c_contiguous and rows is None else X[part, columns] if rows is None else X[rows[part, None], columns]
 
     workers.map(fill, range(0, n, step), 10 * out.size)
     return out

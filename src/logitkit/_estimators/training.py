@@ -12,7 +12,8 @@ from logitkit._estimators import inputs, labels, settings
 from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from logitkit._runtime import Workers
-from logitkit._solvers.lasso import Lasso, Task
+from logitkit._solvers.lasso import Lasso
+from logitkit._solvers.proximal import Task
 from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import dependent_columns
 from logitkit._solvers.result import End, Fit
@@ -138,8 +139,8 @@ class Training:
         """Ready to be solved at so many strengths."""
         l1 = self.factors * self.units
         penalties = l1 * self.l1_ratio, l1 * (self.units * (1 - self.l1_ratio))
-        limits = self.tol, self.max_iter, self.report
-        return Lasso(Task(self.design, self.targets, *penalties, self.intercept, *limits), points)
+        task = Task(self.design, self.targets, *penalties, self.intercept, self.report)
+        return Lasso(task, self.tol, self.max_iter, points)
 
     def finish(self, fit: Fit) -> Fit:
         if not self.intercept:

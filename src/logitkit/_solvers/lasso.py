@@ -1,38 +1,22 @@
-"""Whole L1 and elastic-net fits: a falling sequence of strengths, on a working set of columns."""
+"""Whole L1 and elastic-net fits, along a falling sequence of strengths."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from logitkit import _core
-from logitkit._design import Design
 from logitkit._layouts import Work
-from logitkit._loss import base_rates, class_totals, one_classifier
-from logitkit._solvers.position import NotFinite
-from logitkit._solvers.proximal import Proximal
+from logitkit._loss import one_classifier
+from logitkit._solvers.proximal import Task
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
-from logitkit._solvers.ridge import PINNED, Ridge
-from logitkit._storage import Array, Csr
+from logitkit._solvers.working_set import WorkingSet
+from logitkit._storage import Array
 import os
 # A longer leap down in strength is made in rough stages, which keeps the working set small.
 _LEAP = float(os.environ.get("LEAP",0.3))
-_ROUGH = float(os.environ.get("ROUGH",0.1))
-
-
-@dataclass(slots=True)
-class Task:
-    """One problem: the loss plus `strength * sum(l1 * |theta| + l2 * theta² / 2)`."""
-
-    design: Design
-    targets: _core.Targets
-    l1: Array
-    l2: Array
-    intercept: bool
-    tol: float
-    max_steps: int
-    progress: Callable[[float], object] | None
+_ROUGH = float(os.environ.get("ROUGH",0.3))
+# Strengths within this ratio are near: one working set and one Hessian serve several.
+_NEAR = 0.8
+_MOST_AHEAD = 8
 
 
 class Lasso:
@@ -41,8 +25,8 @@ class Lasso:
     From the strength `top` upward, every penalised coefficient is zero.
     """
 
-    def __init__(self, task: Task, points: int) -> None:
-        design, code, passes = task.design, task.targets.code, min(20 * points, 20 + 3 * points)
+    def __init__(self, task: Task, tol: float, max_steps: int, points: int) -> None:
+        design, code, passes = task.design, task.targets.code, min(20 * points, 20 + 2 * points)
         self.design, tasks = design, [task]
         if code is None or len(code) == 1:
             design.repack(Work(task.targets.columns, passes, passes / 10))
@@ -50,173 +34,97 @@ class Lasso:
             design.repack(Work(1, passes * len(code), all_rows=bool(code.all())))
             parts = (one_classifier(task.targets, code, column) for column in range(len(code)))
             tasks = [
-                replace(task, design=design.take(rows) if len(rows) < design.n_rows else design, targets=own)
+                task._replace(design=design.take(rows) if len(rows) < design.n_rows else design, targets=own)
                 for rows, own in parts
             ]
-        self.descents = [Descent(task) for task in tasks]
-        self.top = max(descent.top for descent in self.descents)
+        self.followers = [Follower(task, tol, max_steps) for task in tasks]
+        self.top = max(follower.top for follower in self.followers)
 
     def path(self, strengths: list[float], start: Array | None = None) -> Iterator[Fit]:
         """The fit at each of some falling strengths. `start` is (features + 1) x columns."""
-        if len(self.descents) == 1:
-            return self.descents[0].path(strengths, start)
+        if len(self.followers) == 1:
+            return self.followers[0].path(strengths, start)
 
         def whole_path(column: int) -> list[Fit]:
             own = None if start is None else start[:, [column]]
-            return list(self.descents[column].path(strengths, own))
+            return list(self.followers[column].path(strengths, own))
 
         # Short steps would only contend for the interpreter.
         cycles = self.design.pass_cycles(1)
-        paths = self.design.workers.each(whole_path, range(len(self.descents)), 100 * cycles * (cycles > 1e6))
+        paths = self.design.workers.each(whole_path, range(len(self.followers)), 100 * cycles * (cycles > 1e6))
         return (side_by_side(list(fits)) for fits in zip(*paths, strict=True))
 
 
-class Descent:
-    """One problem on its way down the strengths. From `top` upward, it stays at its start."""
+class Follower:
+    """One problem on its way down the strengths."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, design = task, task.design
-        self.free = np.flatnonzero(task.l1 == 0)
-        self.inverse_l1 = 1 / task.l1
-        self.inverse_l1[self.free] = 0
-        # The strength that holds each feature at zero. Those in the working set count as zero.
-        self.pressures, self.outside = np.empty(design.n_features), self.inverse_l1
-        self.features = self.free if len(self.free) else np.zeros(1, np.intp)
-        self.solver: Proximal | None = None
-        self.theta, self.null_end = self._null_model()
-        self.top = self._survey(self._residuals())
-        self.is_whole = False
-
-    def _null_model(self) -> tuple[Array, End]:
-        task, targets = self.task, self.task.targets
-        theta = np.zeros((targets.columns, len(self.features) + 1))
-        if not len(self.free) and (targets.offset is None or not task.intercept):
-            theta[:, -1] = base_rates(targets, class_totals(targets)) if task.intercept else 0
-            return theta, End.OPTIMUM
-        part = task.design.columns(self.features)
-        if not len(self.free):
-            part = part.stand_in(np.zeros((part.n_rows, 1)), None)
-        penalty = np.append(task.l1[self.features] > 0, 0 if task.intercept else PINNED)
-        fit = Ridge(part, targets, penalty, 1e-12, 1000).fit(None)
-        fit.theta[-1] *= task.intercept
-        return fit.theta.T.copy(), fit.end if fit.end is End.SEPARATED else End.OPTIMUM
-
-    def _residuals(self) -> Array:
-        design, targets = self.task.design, self.task.targets
-        if len(self.free):
-            design = design.columns(self.features)
-        else:
-            design = design.stand_in(np.zeros((design.n_rows, 1)), None)
-        residuals = np.empty((targets.columns, design.n_rows))
-        design.gradient(targets, self.theta.T, np.empty_like(self.theta).T, residuals=residuals)
-        return residuals
-
-    def _survey(self, residuals: Array) -> float:
-        """Checks every column, and returns the highest pressure outside the working set."""
-        slopes = self.task.design.column_sums(residuals)
-        if self.solver is None and not math.isfinite(slopes.sum()):
-            raise NotFinite
-        self.highest = _core.pressures(slopes, self.outside, self.pressures)
-        return self.highest
+    def __init__(self, task: Task, tol: float, max_steps: int) -> None:
+        self.task, self.tol, self.max_steps = task, tol, max_steps
+        self.set = WorkingSet(task)
+        self.top = self.reached = self.set.highest
+        # The steps that no fit has counted yet, and what the last near point cost.
+        self.steps, self.point_cycles = 0, 0.0
 
     def path(self, strengths: list[float], start: Array | None) -> Iterator[Fit]:
-        task, reached = self.task, self.top
-        if start is not None and strengths[0] < self.top:
-            reached = self._resume(start, strengths[0])
-        self.trail: list[tuple[float, Array]] = []
+        # The fit is the same above the top, where a strength could overflow.
+        waiting = [min(strength, 2 * self.top or 1) for strength in reversed(strengths)]
+        if start is not None and waiting[-1] < self.top and self.set.resume(start, waiting[-1]):
+            self.reached = waiting[-1]
+        while waiting:
+            self._approach(waiting[-1])
+            near = len(strengths) > 1 and waiting[-1] > _NEAR * self.reached
+            for fit in self._advance(waiting[: -1 - self._ahead(waiting, near) : -1], near):
+                waiting.pop()
+                yield fit
+        del self.set
+
+    def _approach(self, strength: float) -> None:
+        """Rough fits on the way, and one at the end to find the columns before it is polished."""
+        while strength < _NEAR * self.reached and not self.set.suits_a_leap(strength):
+            last = strength > 0.7 * _LEAP * self.reached
+            stage = strength if last else _LEAP * self.reached
+            self.set.prepare(stage, stage)
+            self._solve(stage, _ROUGH / 10 if last else _ROUGH, near=False)
+            self.set.survey([self.set.solver.residuals], [stage])
+
+    def _ahead(self, waiting: list[float], near: bool) -> int:
+        """How many points to solve before one pass checks them all. A miss wastes the later ones."""
+        if not near or self.set.is_whole:
+            return 1
+        design, columns = self.task.design, self.task.targets.columns
+        worth = 6 * design.pass_cycles(columns) / (self.point_cycles + 400_000)
+        affordable = 2**22 // (columns * max(design.n_rows, design.n_features))
+        count = int(max(min(worth, affordable, _MOST_AHEAD, len(waiting)), 1))
+        return sum(strength > 0.6 * waiting[-1] for strength in waiting[-count:])
+
+    def _advance(self, strengths: list[float], near: bool) -> list[Fit]:
+        """The fits up to the first whose working set turns out to lack a column."""
+        self.set.prepare(strengths[0], strengths[-1])
+        solver, fits, residuals, trails = self.set.solver, [], [], []
+        spent = solver.stepper.spent
         for strength in strengths:
-            self.steps, strength = 0, min(strength, 2 * self.top or 1)
-            while strength < _LEAP * reached * 0.7 and not self._can_leap(strength):
-                self._solve(_LEAP * reached, reached, _ROUGH)
-                reached *= _LEAP
-            end = self._solve(strength, reached, task.tol)
-            reached = min(strength, reached)
-            yield self._fit(max(end, self.null_end))
-        self.solver = None
+            end = self._solve(strength, self.tol, near=near)
+            fits.append(self.set.fit(self.steps, end))
+            residuals.append(solver.residuals.copy() if len(strengths) > 1 else solver.residuals)
+            trails.append(self.set.trail)
+            self.steps = 0
+        self.point_cycles = (solver.stepper.spent - spent) / len(strengths)
+        sound = self.set.survey(residuals, strengths)
+        if sound == len(fits):
+            return fits
+        missed = fits[sound]
+        if missed.end is End.OUT_OF_STEPS:
+            missed.gap = max(missed.gap, 1 - strengths[sound] / self.set.highest)
+        self.set.trail, self.reached = trails[sound], strengths[sound]
+        self.steps = 0 if missed.end is End.OUT_OF_STEPS else missed.steps[0]
+        return fits[: sound + (missed.end is End.OUT_OF_STEPS)]
 
-    def _resume(self, start: Array, strength: float) -> float:
-        self.features = np.union1d(self.features, np.flatnonzero(start[:-1].any(axis=1)))
-        self.theta = start[np.append(self.features, -1)].T.copy()
-        return strength
-
-    def _can_leap(self, strength: float) -> bool:
-        design = self.task.design
-        if os.environ.get("NOLEAP"): return False
-        tall = design.n_rows > 10 * design.n_features
-        return tall and (self.is_whole or self._wants_all(np.count_nonzero(self.pressures > strength) // 2))
-
-    def _wants_all(self, count: int) -> bool:
-        design, p = self.task.design, self.task.design.n_features
-        if 3 * count > p:
-            return True
-        return p * p < design.matrix.entries and design.gram_cycles(1) < 8 * design.cost.in_pass(1)
-
-    def _solve(self, strength: float, reached: float, tol: float) -> End:
-        # Pressures seldom rise as fast as the strength falls.
-        threshold = strength - 0.5 * max(reached - strength, 0)
-        while True:
-            if self.solver is None or (not self.is_whole and self.highest > threshold):
-                self._widen(strength)
-            solver = self.solver
-            assert solver
-            guess = self._guess(strength)
-            end = solver.minimise(strength, tol, self.task.max_steps - self.steps, guess)
-            self.theta, self.steps = solver.theta, self.steps + solver.steps
-            self.trail = [point for point in self.trail if point[0] > strength][-2:]
-            self.trail.append((strength, solver.theta.copy()))
-            if self.is_whole or self._survey(solver.residuals) <= strength or tol == _ROUGH:
-                return end
-            if end is End.OUT_OF_STEPS:
-                solver.gap = max(solver.gap, (1 - strength / self.highest) * solver.value)
-                return end
-            threshold = strength
-
-    def _guess(self, strength: float) -> Array | None:
-        """The path so far, drawn on. A coefficient stops at zero."""
-        if len(self.trail) < 2 or not strength < self.trail[-1][0] < self.top:
-            return None
-        guess, last = drawn_on(self.trail, strength), self.trail[-1][1]
-        guess[:, :-1] *= guess[:, :-1] * last[:, :-1] > 0
-        return guess
-
-    def _widen(self, strength: float) -> None:
-        """A new working set: the non-zeros, and the features that are nearest to joining them."""
-        task, design, old = self.task, self.task.design, self.features
-        in_use = self.theta[:, :-1].any(axis=0) | (task.l1[old] == 0)
-        if self.solver:
-            self.pressures[old] = abs(self.solver.gradient[:, :-1]).max(axis=0) * self.inverse_l1[old]
-        used, pressing = int(in_use.sum()), int(np.count_nonzero(self.pressures > strength))
-        self.pressures[old[in_use]] = np.inf
-        count = used + max(30, used // 2, min(pressing - used, 3 * used + 100))
-        self.is_whole = self._wants_all(count) or self._can_leap(strength)
-        if self.is_whole:
-            features, part = np.arange(design.n_features), design
-        else:
-            # Most pressures are far too low to be worth ranking.
-            near = np.flatnonzero(self.pressures > 0.5 * strength)
-            near = near if len(near) >= count else np.arange(design.n_features)
-            features = np.sort(near[np.argpartition(-self.pressures[near], count - 1)[:count]])
-            part = design.columns(features)
-            part.repack(Work(task.targets.columns, 15, 1))
-        places = features.searchsorted(old[in_use])
-
-        def carried(theta: Array) -> Array:
-            moved = np.zeros((len(theta), len(features) + 1))
-            moved[:, places], moved[:, -1] = theta[:, :-1][:, in_use], theta[:, -1]
-            return moved
-
-        self.trail = [(at, carried(theta)) for at, theta in self.trail]
-        self.features, self.theta, self.outside = features, carried(self.theta), self.inverse_l1.copy()
-        self.outside[features] = 0
-        penalties = task.l1[features], task.l2[features]
-        self.solver = Proximal(part, task.targets, penalties, task.intercept, self.theta, task.progress)
-
-    def _fit(self, end: End) -> Fit:
-        solver = self.solver
-        assert solver
-        used = solver.theta.any(axis=0)
-        used[-1] = True
-        theta = solver.theta.T[used]
-        if len(solver.theta) > 1:
-            theta[-1] -= theta[-1].mean()
-        return Fit(theta, solver.value, solver.gap / solver.value, [self.steps], end, self.features[used[:-1]])
+    def _solve(self, strength: float, tol: float, *, near: bool) -> End:
+        solver, trail, guess = self.set.solver, self.set.trail, None
+        if len(trail) > 1 and strength < trail[-1][0] < self.top:
+            guess = drawn_on(trail, strength, lasso=True)
+        end = solver.minimise(strength, tol, self.max_steps - self.steps, guess, near=near)
+        earlier = trail[-1:] if trail[-1][0] > strength else trail[:-1]
+        self.set.trail = [*earlier, (strength, solver.theta)]
+        self.steps, self.reached = self.steps + solver.steps, min(strength, self.top)
+        return end

@@ -14,6 +14,16 @@ class NotFinite(ArithmeticError):
     """The data has a NaN or an infinity, or overflows."""
 
 
+def shrinkage(change: float, predicted: float, attempt: int) -> float:
+    """What to multiply a step by that changed the objective by more than its slope `predicted`.
+
+    It is the minimum of a parabola, within bounds that widen if the step is absurdly long.
+    """
+    excess = change - predicted
+    share = -predicted / (2 * excess) if 0 < excess < math.inf else 0
+    return min(max(share, 0.1 ** (1 + attempt // 4)), 0.5)
+
+
 class Position:
     """A point with its objective `value`, its gradient, and the penalty's `bound` on the gap."""
 
@@ -74,10 +84,7 @@ class Position:
             if short:
                 length = (short + long) / 2
             else:
-                # The minimum of a parabola, within bounds that widen if the step is absurdly long.
-                excess = -gain - length * slope
-                shrink = -length * slope / (2 * excess) if 0 < excess < math.inf else 0
-                length *= min(max(shrink, 0.1 ** (1 + attempt // 4)), 0.5)
+                length *= shrinkage(-gain, length * slope, attempt)
         else:
             return False
         self.theta, self._trial = self._trial, self.theta

@@ -1,6 +1,7 @@
 """Quadratic models of the loss for the proximal solver, and what they cost in cycles."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from logitkit._solvers import sampling
 from logitkit._storage import Array, Csr
 
 _MEMORY = 2**30
+# Sampled rows for each unknown of a softmax.
+_PAIR_ROWS = 25
 
 
 class Point(NamedTuple):
@@ -24,14 +27,13 @@ class Point(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """To build the model, and to move one unknown in it; and a typical fit's builds, steps, and
-    moves of each non-zero."""
+    """To build the model, and to move one unknown in it. Then a typical fit's builds, steps and
+    moves of each unknown: from afar, and from the last point of a path."""
 
     build: float
     move: float
-    builds: float
-    steps: float
-    sweeps: float
+    far: tuple[float, float, float]
+    near: tuple[float, float, float]
 
 
 class Kind:
@@ -40,105 +42,191 @@ class Kind:
     # How many steps may correct a model before it is built anew.
     pairs = 0
     # How closely a model is worth minimising.
-    accuracy = 1e-5
+    accuracy = 0.1
 
-    def __init__(self, design: Design, targets: _core.Targets) -> None:
-        self.design, self.columns = design, targets.columns
-        self.weights = np.ones(design.n_rows) if targets.weights is None else targets.weights
+    def __init__(self, design: Design, targets: _core.Targets, intercept: bool) -> None:
+        self.design, self.columns, self.intercept = design, targets.columns, intercept
+        self.weights = np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
 
-    def cost(self, non_zeros: int) -> Cost | None:
+    def cost(self, unknowns: int, features: int) -> Cost | None:
         """None if the model does not suit the problem or is too large."""
         raise NotImplementedError
 
-    def build(self, at: Point, l1: Array, pairs: int) -> _core.Quadratic:
+    def build(self, at: Point, live: Array) -> _core.Quadratic:
+        """A model of at least the unknowns that `live` marks."""
         raise NotImplementedError
 
-    def shift(self) -> Array | None:
-        """The centre that the model takes off the features, if any."""
-        return None
+    def _narrows(self, features: int) -> bool:
+        """Whether a copy of the live columns pays, and is small beside X."""
+        design = self.design
+        small = 8 * features * design.n_rows < max(design.budget, 2**26) or design.matrix.sparse
+        return small and 10 * features < 6 * design.n_features - 400
+
+    def _live_columns(self, live: Array) -> tuple[Design, Array]:
+        """A design that has them; and the unknowns of all its columns, in the same form."""
+        used = live.any(axis=0)
+        used[-1] = True
+        features = used[:-1].nonzero()[0]
+        if len(features) and self._narrows(len(features)):
+            return self.design.columns(features), np.broadcast_to(used, live.shape)
+        return self.design, np.ones_like(live)
+
+    def _width(self, features: int) -> tuple[int, float]:
+        """The columns that a Gram matrix will have, and its cost beside that of all."""
+        p = self.design.n_features
+        return (features, min(2 * features / p, 1) * features / p) if self._narrows(features) else (p, 1)
+
+
+class Transposed(NamedTuple):
+    """For `_core.ColumnQuadratic`, with a last column of ones. `means` have been taken off."""
+
+    values: Array
+    rows: Array | None
+    pointers: Array
+    means: Array
+    largest: Array
 
 
 class Columns(Kind):
     """The exact Hessian, through the columns of X. It suits wide and sparse data."""
 
-    accuracy = 0.1
-
-    def cost(self, non_zeros: int) -> Cost | None:
+    def cost(self, unknowns: int, features: int) -> Cost | None:
         design, X = self.design, self.design.source
-        length = design.n_rows if not isinstance(X, Csr) else len(X.values) / design.n_features
-        if 8 * length * (2 * design.n_features + non_zeros) > max(_MEMORY, design.budget):
-            return None
-        move = 60 + length * (4 if isinstance(X, Csr) else 0.8) * min(self.columns, 2)
-        return Cost(CALL_CYCLES + 2 * non_zeros * move, move, 10, 10, 200)
+        length = len(X.values) / design.n_features if isinstance(X, Csr) else design.n_rows
+        # The columns in use are the fuller ones.
+        move = 60 + length * (6 if isinstance(X, Csr) else 1) * min(self.columns, 2)
+        if 8 * length * (2 * design.n_features + unknowns) > max(_MEMORY, design.budget):
+            move *= 1e6
+        return Cost(CALL_CYCLES + 3 * unknowns * move, move, (10, 10, 200), (2, 3, 70))
 
     @functools.cached_property
-    def _transposed(self) -> tuple[Array, Array | None, Array, Array | None]:
-        """Values, rows and pointers, with a last column of ones; and the centre taken off."""
+    def transposed(self) -> Transposed:
         design, X, n = self.design, self.design.source, self.design.n_rows
+        means = np.zeros(design.n_features + 1)
         if isinstance(X, Csr):
             matrix = (X.to_scipy() if design.rows is None else X.to_scipy()[design.rows]).tocsc()
             matrix.sum_duplicates()
             values = np.concatenate([matrix.data, np.ones(n)], dtype=float)
             rows = np.concatenate([matrix.indices, np.arange(n)], dtype=np.int32)
-            return values, rows, np.append(matrix.indptr.astype(np.int64), len(rows)), None
-        values = np.ones((design.n_features + 1, n))
-        np.subtract((X if design.rows is None else X[design.rows]).T, design.center[:, None], values[:-1])
-        means = values[:-1].mean(axis=1) * self.centred
-        values[:-1] -= means[:, None]
-        return values, None, np.arange(len(values) + 1, dtype=np.int64) * n, means
+            pointers = np.append(matrix.indptr.astype(np.int64), len(rows))
+        else:
+            lines = np.ones((design.n_features + 1, n))
+            lines[:-1] = (X if design.rows is None else X[design.rows]).T
+            lines[:-1] -= design.center[:, None]
+            if self.intercept:
+                means[:-1] = lines[:-1].mean(axis=1)
+                lines -= means[:, None]
+            values, rows, pointers = lines.ravel(), None, np.arange(len(lines) + 1, dtype="i8") * n
+        largest = np.maximum.reduceat(abs(values), pointers[:-1])
+        return Transposed(values, rows, pointers, means, largest)
 
-    def shift(self) -> Array | None:
-        return self._transposed[3]
-
-    def build(self, at: Point, l1: Array, pairs: int) -> _core.Quadratic:
-        self.centred = not l1[0, -1]
-        live = np.flatnonzero((at.theta != 0) | (abs(at.gradient) >= l1))
+    def build(self, at: Point, live: Array) -> _core.Quadratic:
         scales = np.sqrt(at.curvature[0] if at.probabilities is None else self.weights)
-        return _core.ColumnQuadratic(*self._transposed[:3], live, scales, at.probabilities)
+        return _core.ColumnQuadratic(*self.transposed[:3], np.flatnonzero(live), scales, at.probabilities)
 
 
 class Blocks(Kind):
     """A Gram matrix for each class, from a sample of the rows that matter to it."""
 
-    pairs, accuracy = 40, 0.1
+    pairs = 40
 
-    def cost(self, non_zeros: int) -> Cost | None:
-        design, side = self.design, self.design.n_features + 1
+    def cost(self, unknowns: int, features: int) -> Cost | None:
+        design, (side, share) = self.design, self._width(features)
         if 16 * self.columns * side * side > _MEMORY:
             return None
-        block = 2 * sampling.gram_cycles(design) + 25 * design.n_rows + 400_000
+        block = 2 * share * sampling.gram_cycles(design) + 25 * design.n_rows + 400_000
         build = self.columns * block + 2 * design.pass_cycles(self.columns)
-        factors = 30 * non_zeros**3 / self.columns**2 / 20
-        return Cost(build + factors / 3, 100 + side, 3, 25 if self.columns == 1 else 70, 600)
+        build += unknowns**3 / self.columns**2 / 2
+        if self.columns == 1:
+            return Cost(build, 100 + side / 2, (3, 25, 200), (0.3, 7, 50))
+        # What the classes have in common is left to the corrections.
+        return Cost(build, 100 + side, (4, 200, 3000), (2, 100, 1000))
 
-    def build(self, at: Point, l1: Array, pairs: int) -> _core.Quadratic:
-        design, side = self.design, self.design.n_features + 1
+    def build(self, at: Point, live: Array) -> _core.Quadratic:
+        design, live = self._live_columns(live)
+        theta, side = at.theta[:, live[0]], design.n_features + 1
         squares = design.column_sums(at.curvature, squared=True)
         sizes = sampling.row_sizes(design, squares.mean(axis=1))
         blocks = np.empty((self.columns, side, side))
 
         def fill(column: int) -> None:
-            own = at.curvature[column], sizes, squares[:, column], at.theta[column, :-1]
+            own = at.curvature[column], sizes, squares[:, column], theta[column, :-1]
             blocks[column] = sampling.gram(design, *own, single=False, draw=column)
 
         design.workers.each(fill, range(self.columns), self.columns * sampling.gram_cycles(design))
-        return _core.GramQuadratic(blocks, pairs)
+        return _core.GramQuadratic(blocks, np.flatnonzero(live), self.pairs)
+
+
+class Pairs(Kind):
+    """A softmax's Hessian on its live unknowns alone. Each pair of classes adds a Gram matrix of
+    the rows that it is unsure about, or of a sample of them."""
+
+    pairs = 20
+
+    def cost(self, unknowns: int, features: int) -> Cost | None:
+        n, count = self.design.n_rows, self.columns * (self.columns - 1) // 2
+        if not count or 16 * unknowns**2 > _MEMORY:
+            return None
+        side = min(2 * unknowns / self.columns, features)
+        rows = min(n, _PAIR_ROWS * unknowns / count + 2 * side)
+        build = count * (rows * side * (side / 10 + 8) + 30 * side**2 + 20 * n + 500_000)
+        build += 2 * self.design.pass_cycles(self.columns) + unknowns**3 / 10
+        return Cost(build, 100 + unknowns, (4, 20, 200), (0.4, 6, 50))
+
+    def build(self, at: Point, live: Array) -> _core.Quadratic:
+        design, live, shares = self.design, live.copy(), at.probabilities
+        assert shares is not None
+        live[:, -1] = True
+        edges = np.append(0, live.sum(axis=1).cumsum())
+        spans = [slice(*pair) for pair in itertools.pairwise(edges)]
+        squares = design.column_sums(at.curvature, squared=True)
+        sizes = sampling.row_sizes(design, squares.mean(axis=1))
+        rate = 2 * _PAIR_ROWS * edges[-1] / ((at.curvature * sizes).sum() + 1e-300)
+        matrix = np.zeros((edges[-1], edges[-1]))
+
+        def couple(pair: tuple[int, int]) -> tuple[Array, Array]:
+            """Fills the pair's own block, and returns what it adds to those of its classes."""
+            (a, b), used = pair, live[pair[0]] | live[pair[1]]
+            used[0] = True
+            weights, part = self.weights * shares[a] * shares[b], design
+            count = int(rate * (weights * sizes).sum()) + 2 * int(used.sum())
+            if 2 * count < design.n_rows:
+                picks, factors = sampling.draw_rows(weights * sizes, count, 0.618 * (a + 7 * b) % 1)
+                if len(picks):
+                    part, weights = design.take(picks), weights[picks] * factors
+            gram = np.triu(part.columns(used[:-1].nonzero()[0]).gram(weights))
+            gram += np.triu(gram, 1).T
+            of_a, of_b = gram[live[a, used]], gram[live[b, used]]
+            matrix[spans[a], spans[b]] = -of_a[:, live[b, used]]
+            return of_a[:, live[a, used]], of_b[:, live[b, used]]
+
+        for a in range(0, self.columns - 1, 2):
+            pairs = [(c, b) for c in (a, a + 1) for b in range(c + 1, self.columns)]
+            cycles = design.n_rows * edges[-1] * 10
+            for pair, blocks in zip(pairs, design.workers.each(couple, pairs, cycles), strict=True):
+                for column, block in zip(pair, blocks, strict=True):
+                    matrix[spans[column], spans[column]] += block
+        sampling.fill_in_diagonal(matrix, np.c_[squares.T, at.curvature.sum(axis=1)][live])
+        return _core.GramQuadratic(matrix[None], np.flatnonzero(live), self.pairs)
 
 
 class Exact(Kind):
     """The whole Hessian. It suits few unknowns, however ill-conditioned."""
 
-    pairs = 12
+    accuracy = 1e-5
 
-    def cost(self, non_zeros: int) -> Cost | None:
-        design, size = self.design, self.columns * (self.design.n_features + 1)
+    def cost(self, unknowns: int, features: int) -> Cost | None:
+        design, (side, share) = self.design, self._width(features)
+        size = self.columns * (side + 1)
         if 16 * size * size > _MEMORY:
             return None
         gram = design.n_rows * design.gram_cycles(max(1, self.columns * (self.columns - 1) // 2))
-        return Cost(gram + 6 * size**2 + non_zeros**3 / 10 + 20_000, 30 + size / 2, 4, 10, 60)
+        build = share * gram + (share < 1) * design.pass_cycles(2) + 8 * size**2 + unknowns**3 / 10
+        return Cost(build + 20_000, 30 + size / 2, (5, 10, 60), (0.4, 3, 15))
 
-    def build(self, at: Point, l1: Array, pairs: int) -> _core.Quadratic:
+    def build(self, at: Point, live: Array) -> _core.Quadratic:
+        design, live = self._live_columns(live)
         weights = at.curvature[0] if at.probabilities is None else self.weights
-        no_penalty = np.zeros(self.design.n_features + 1)
-        matrix = self.design.hessian(weights, at.probabilities, no_penalty, every_class=True)[0]
-        return _core.GramQuadratic(matrix[None], pairs)
+        no_penalty = np.zeros(design.n_features + 1)
+        matrix = design.hessian(weights, at.probabilities, no_penalty, every_class=True)[0]
+        return _core.GramQuadratic(matrix[None], live.ravel().nonzero()[0], 0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitkit import _core
 from logitkit._storage import Array
 
 
@@ -63,7 +64,8 @@ def side_by_side(fits: list[Fit]) -> Fit:
     return Fit(theta, value, gap, steps, max(fit.end for fit in fits), features)
 
 
-def drawn_on(trail: list[tuple[float, Array]], strength: float) -> Array:
+def drawn_on(trail: list[tuple[float, Array]], strength: float, *, lasso: bool = False) -> Array:
     """A path's next point, on the line through its last two (strength, theta)."""
     (older, before), (newer, last) = trail[-2:]
-    return last + (last - before) * min(math.log(newer / strength) / math.log(older / newer), 1.5)
+    share = min(math.log(newer / strength) / math.log(older / newer), 1.5)
+    return _core.extend_path(last, before, share, lasso)

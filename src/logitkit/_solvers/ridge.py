@@ -73,7 +73,7 @@ class Ridge:
                 start = guess if close else min(guess, start, key=problem._value)
             problem.models = problem.models if close else None
             fit = problem.fit(start) if apart else problem._direct(start, trusted=True)
-            trail = [*(point for point in trail[-1:] if point[0] > scale), (scale, fit.theta)]
+            trail = [*(point for point in trail[-1:] if point[0] > scale), (scale, np.ascontiguousarray(fit.theta))]
             yield fit
 
     def _scaled(self, scale: float, penalty: Array | None = None) -> "Ridge":

@@ -67,18 +67,21 @@ def gram(
     count, mass = _size(design), weights.sum()
     sampled = count < design.n_rows
     if sampled:
-        picks, factors = _draw(weights * sizes, count, (0.5 + 0.618 * draw) % 1)
+        picks, factors = draw_rows(weights * sizes, count, (0.5 + 0.618 * draw) % 1)
         if len(picks):
             design, weights = design.take(picks), weights[picks] * factors
     matrix = design.gram(weights, single=single)
     if sampled:
         _drop_noise(matrix, count, coefficients)
-    found = diagonal_of(matrix)
-    # A sample can miss a rare column, and would then invite a huge step along it.
-    wanted = np.append(diagonal, mass)
-    np.copyto(found, wanted, where=found < wanted / 3, casting="same_kind")
-    found *= 1 + (2e-5 if single else 1e-12)
+    fill_in_diagonal(matrix, np.append(diagonal, mass))
     return matrix
+
+
+def fill_in_diagonal(matrix: Array, exact: Array) -> None:
+    """A sample can miss a rare column, and would then invite a huge step along it."""
+    found = diagonal_of(matrix)
+    np.copyto(found, exact, where=found < exact / 3, casting="same_kind")
+    found *= 1 + (2e-5 if matrix.dtype == np.float32 else 1e-12)
 
 
 def factor_well(matrix: Array, workers: Workers) -> _core.Cholesky | None:
@@ -91,7 +94,7 @@ def factor_well(matrix: Array, workers: Workers) -> _core.Cholesky | None:
     return factor if matrix.dtype == np.float64 or resolved.all() else None
 
 
-def _draw(importance: Array, count: int, start: float) -> tuple[Array, Array]:
+def draw_rows(importance: Array, count: int, start: float) -> tuple[Array, Array]:
     """About `count` rows, by systematic sampling, and the inverse of each one's chance."""
     chances = importance * (count / (importance.sum() + _TINY))
     for _ in range(3):

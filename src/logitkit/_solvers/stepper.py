@@ -1,0 +1,136 @@
+"""The proximal solver's steps: which quadratic model gives them, and when it is built anew."""
+
+import math
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._costs import CALL_CYCLES
+from logitkit._design import Design
+from logitkit._solvers.quadratics import Blocks, Columns, Cost, Exact, Kind, Pairs, Point
+from logitkit._storage import Array
+import os
+DAMP=float(os.environ.get("DAMP",.3))
+
+class Stepper:
+    kind: Kind
+    cost: Cost
+
+    def __init__(self, design: Design, targets: _core.Targets, intercept: bool) -> None:
+        self.design = design
+        self._kinds = [kind(design, targets, intercept) for kind in (Columns, Blocks, Pairs, Exact)]
+        self._pass = design.pass_cycles(targets.columns) + 2 * CALL_CYCLES
+        self.model: _core.Quadratic | None = None
+        self._unknowns = self._chosen_for = 0
+        self._built_at: Array | None = None
+        # Cycles in all, since the model was built, and at this strength.
+        self.spent = self._on_model = self._on_strength = 0.0
+        self._patience = math.inf
+
+    def begin(self, l1: Array, l2: Array, *, near: bool) -> None:
+        """A new strength, which may be `near` the last."""
+        self._l1, self._l2, self._near, self._on_strength = l1, l2, near, 0
+
+    def renew(self, at: Point, breach: float, rate: float, *, stuck: bool) -> bool:
+        """Builds a model, unless the last one will do. Its last step shrank the gain by `rate`."""
+        upgrade = self._on_strength > self._patience
+        if not upgrade and self._will_do(at, breach, rate, stuck):
+            return False
+        # Two large models need not be held at once.
+        self.model = None
+        live = (at.theta != 0) | (abs(at.gradient) >= self._l1)
+        self._unknowns = int(np.count_nonzero(live))
+        if upgrade or self._unknowns > 1.5 * self._chosen_for:
+            self._choose(live, upgrade)
+        if not isinstance(self.kind, Columns) and self.cost.build > self._pass:
+            live = self._with_likely(at, live)
+        self.model = self.kind.build(at, live)
+        exact = isinstance(self.kind, Exact) and len(at.theta) == 1 and self._pass > 1e6
+        self._built_at = at.curvature.copy() if exact else None
+        self._spend(self.cost.build)
+        self._on_model = 0
+        return True
+
+    def _will_do(self, at: Point, breach: float, rate: float, stuck: bool) -> bool:
+        model = self.model
+        if not isinstance(model, _core.GramQuadratic) or self.cost.build < self._pass:
+            return False
+        if model.breach_outside(at.gradient, self._l1) > 0.3 * breach:
+            return False
+        pairs = self.kind.pairs
+        slow = rate > (0.003 if not pairs else 0.9 if isinstance(self.kind, Blocks) else 0.1)
+        paid = self._on_model * (4 if rate >= 1 else 1) > self.cost.build
+        return not (slow and paid) and (model.rank < 2 * pairs if pairs else not stuck)
+
+    def _with_likely(self, at: Point, live: Array) -> Array:
+        """A model that is to last also covers the unknowns that are nearest to leaving zero."""
+        pressures = np.where(live, np.inf, abs(at.gradient) / self._l1)
+        left_out = pressures.size - int(1.25 * self._unknowns) - 20
+        least = np.partition(pressures.ravel(), left_out)[left_out] if left_out > 0 else 0
+        return np.asarray(pressures > max(least, 0.3))
+
+    def _choose(self, live: Array, upgrade: bool) -> None:
+        """The cheapest kind; or the exact one, once its price has been spent on another."""
+        unknowns = self._chosen_for = self._unknowns + 1
+        features = min(int(1.25 * live.any(axis=0).sum()) + 20, self.design.n_features)
+        exact = self._kinds[-1]
+        costs = {exact: exact.cost(unknowns, features)}
+        if not (costs[exact] and (upgrade or costs[exact].build < 5e5)):
+            costs |= {kind: kind.cost(unknowns, features) for kind in self._kinds[:-1]}
+
+        def total(cost: Cost | None, near: bool) -> float:
+            if cost is None:
+                return math.inf
+            builds, steps, sweeps = cost.near if near else cost.far
+            return builds * cost.build + steps * self._pass + sweeps * unknowns * cost.move
+
+        if os.environ.get("KIND"): costs={k:k.cost(unknowns,features) for k in self._kinds if type(k).__name__==os.environ["KIND"]}
+        self.kind = min(costs, key=lambda kind: total(costs[kind], self._near))
+        self.cost = costs[self.kind] or self.cost
+        self._patience = math.inf if self.kind is exact else 1.5 * total(costs.get(exact), False)
+
+    def _spend(self, cycles: float) -> None:
+        self.spent += cycles
+        self._on_model += cycles
+        self._on_strength += cycles
+
+    def find(self, at: Point, direction: Array, accuracy: float) -> float:
+        """Writes the step, and returns the objective's slope along it; see `Quadratic.minimise`.
+
+        Close to the optimum, an exact model is worth solving to the `accuracy` that is given.
+        """
+        kind, gradient, l2, means = self.kind, at.gradient, self._l2, None
+        assert self.model
+        if isinstance(kind, Columns):
+            means, accuracy = kind.transposed.means, min(max(accuracy, 1e-3), kind.accuracy)
+            # Curvature can vanish within a step. This keeps a margin's change to a few units.
+            pull = gradient + l2 * at.theta
+            breaches = np.where(at.theta == 0, abs(pull) - self._l1, abs(pull + np.copysign(self._l1, at.theta)))
+            damping = DAMP * np.maximum(breaches, 0) * kind.transposed.largest
+            damping[:, -1] = 0
+            gradient, l2 = gradient - gradient[:, -1:] * means - damping * at.theta, l2 + damping
+        else:
+            accuracy = kind.accuracy
+        limit = int(max(200 * self._unknowns, 3e6 / self.cost.move))
+        vectors = at.theta, gradient, self._l1, l2, direction
+        slope = self.model.minimise(*vectors, accuracy, limit, self.design.workers)
+        if means is not None:
+            direction[:, -1] -= _core.times(direction, means)
+        self._spend(self._pass + self.model.operations * self.cost.move)
+        return slope
+
+    def learn(self, direction: Array, length: float, gradient: Array) -> None:
+        if self.kind.pairs and isinstance(self.model, _core.GramQuadratic):
+            self.model.learn(direction, length, gradient)
+
+    def gap_from_step(self, curvature: Array, direction: Array, slope: float) -> float:
+        """The duality gap at the residuals that an exact model's step predicts, or else infinity.
+
+        Those are feasible even if the model is old, and the gap grows by as much as any row's
+        curvature has since shrunk. They must stay probabilities, so no margin may move far.
+        """
+        if self._built_at is None or not (self.model and self.model.finished):
+            return math.inf
+        growth = max(float(np.fmax.reduce(self._built_at[0] / curvature[0])), 1)
+        reach = float(abs(direction).sum()) * max(self.design.largest, 1)
+        return growth * abs(slope) if growth * reach < 1 else math.inf

@@ -1,0 +1,142 @@
+"""The few columns that an L1 fit works on, and the check that the others belong at zero."""
+
+import math
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._layouts import Work
+from logitkit._loss import base_rates, class_totals
+from logitkit._solvers.position import NotFinite
+from logitkit._solvers.proximal import Proximal, Task
+from logitkit._solvers.result import End, Fit
+from logitkit._solvers.ridge import PINNED, Ridge
+from logitkit._storage import Array
+
+
+class WorkingSet:
+    """It begins at the model whose penalised coefficients are all zero.
+
+    A feature's pressure is the strength that holds it at zero, and `highest` is the highest one
+    outside the set. `trail` has the last one or two (strength, theta), over the set's `features`.
+    """
+
+    solver: Proximal
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.is_whole = task, False
+        free = np.flatnonzero(task.l1 == 0)
+        self._inverse_l1 = 1 / task.l1
+        self._inverse_l1[free] = 0
+        self._outside, self.features = self._inverse_l1, free
+        theta, residuals = self._null_model()
+        slopes = task.design.column_sums(residuals, order="F").T
+        if not math.isfinite(slopes.sum()):
+            raise NotFinite
+        [self._pressures], [self.highest] = _core.pressures(slopes, self._outside, len(theta))
+        self.trail, self._stale = [(self.highest, theta)], True
+
+    def _null_model(self) -> tuple[Array, Array]:
+        """The fit of the intercept and the unpenalised features, and its residuals."""
+        task, targets, free = self.task, self.task.targets, self.features
+        part = task.design.columns(free) if len(free) else task.design.stand_in(np.zeros((task.design.n_rows, 1)), None)
+        theta, self._separated = np.zeros((part.n_features + 1, targets.columns)), False
+        if len(free) or (targets.offset is not None and task.intercept):
+            penalty = np.append(np.full(part.n_features, not len(free)), 0 if task.intercept else PINNED)
+            fit = Ridge(part, targets, penalty, 1e-12, 1000).fit(None)
+            theta, self._separated = fit.theta, fit.end is End.SEPARATED
+        elif task.intercept:
+            theta[-1] = base_rates(targets, class_totals(targets))
+        theta[-1] *= task.intercept
+        residuals = np.empty((targets.columns, part.n_rows))
+        part.gradient(targets, theta, np.empty_like(theta), residuals=residuals)
+        return theta[-1 - len(free) :].T.copy(), residuals
+
+    def resume(self, start: Array, strength: float) -> bool:
+        """Goes on from another model, if that is better at this strength."""
+        task, p = self.task, self.task.design.n_features
+        null = self._as_fit(self.trail[-1][1]).whole(p)
+        losses = [task.design.gradient(task.targets, theta, np.empty_like(theta))[0] for theta in (null, start)]
+        size = abs(start[:-1].T)
+        if not losses[1] + strength * (size * (task.l1 + task.l2 * size / 2)).sum() < losses[0]:
+            return False
+        self.features = np.union1d(self.features, np.flatnonzero(size.any(axis=0)))
+        self.trail = [(strength, start[np.append(self.features, -1)].T.copy())]
+        return True
+
+    def survey(self, residuals: list[Array], strengths: list[float]) -> int:
+        """How many of some points, from the first on, need no other column."""
+        if self.is_whole:
+            return len(strengths)
+        lines = residuals[0] if len(residuals) == 1 else np.concatenate(residuals)
+        slopes = self.task.design.column_sums(lines, order="F").T
+        pressures, highest = _core.pressures(slopes, self._inverse_l1, len(residuals[0]))
+        inside = pressures[:, self.features]
+        pressures[:, self.features] = 0
+        highest = pressures.max(axis=1).tolist()
+        pressures[:, self.features] = inside
+        sound = next((at for at, s in enumerate(strengths) if highest[at] > s), len(strengths))
+        last = min(sound, len(strengths) - 1)
+        # A column that a later point lacked is wanted as well.
+        ahead = pressures[last:] * (strengths[last] / np.array(strengths[last:]))[:, None]
+        self._pressures, self.highest = ahead.max(axis=0), highest[last]
+        self._stale = sound < len(strengths)
+        return sound
+
+    def suits_a_leap(self, strength: float) -> bool:
+        """On tall data that needs most of its columns anyway, stages would only cost passes."""
+        design = self.task.design
+        if design.n_rows < 10 * design.n_features or self.task.targets.columns * design.n_features > 1000:
+            return False
+        return self.is_whole or self._wants_all(int(np.count_nonzero(self._pressures > strength)) // 2)
+
+    def _wants_all(self, count: int) -> bool:
+        design, p = self.task.design, self.task.design.n_features
+        if 3 * count > p:
+            return True
+        return p * p < design.matrix.entries and design.gram_cycles(1) < 8 * design.cost.in_pass(1)
+
+    def prepare(self, first: float, last: float) -> None:
+        """Makes the set fit for the strengths from `first` down to `last`, as far as can be told."""
+        if self.is_whole or not (self._stale or self.highest > math.sqrt(first) * math.sqrt(last)):
+            return
+        task, design, old = self.task, self.task.design, self.features
+        in_use = self.trail[-1][1][:, :-1].any(axis=0) | (task.l1[old] == 0)
+        pressures, used = self._pressures, int(in_use.sum())
+        pressures[old[in_use]] = np.inf
+        pressing = int(np.count_nonzero(pressures > last)) - used
+        count = used + max(40, used // 2, min(pressing + 20, 3 * used + 100))
+        self.is_whole = self._wants_all(count) or self.suits_a_leap(last)
+        if self.is_whole:
+            self.features = np.arange(design.n_features)
+        else:
+            # Most pressures are far too low to be worth ranking.
+            near = np.flatnonzero(pressures > 0.5 * last)
+            near = near if len(near) >= count else np.arange(design.n_features)
+            self.features = np.sort(near[np.argpartition(-pressures[near], count - 1)[:count]])
+            design = design.columns(self.features)
+            design.repack(Work(task.targets.columns, 15, 1))
+        places = self.features.searchsorted(old[in_use])
+
+        def carried(theta: Array) -> Array:
+            moved = np.zeros((len(theta), len(self.features) + 1))
+            moved[:, places], moved[:, -1] = theta[:, :-1][:, in_use], theta[:, -1]
+            return moved
+
+        self.trail = [(strength, carried(theta)) for strength, theta in self.trail]
+        own = task._replace(design=design, l1=task.l1[self.features], l2=task.l2[self.features])
+        self.solver, self._stale = Proximal(own, self.trail[-1][1]), False
+
+    def fit(self, steps: int, end: End) -> Fit:
+        """The solver's result."""
+        solver = self.solver
+        fit = self._as_fit(solver.theta)
+        fit.value, fit.gap, fit.steps = solver.value, solver.gap / solver.value, [steps]
+        fit.end = End.SEPARATED if self._separated else end
+        return fit
+
+    def _as_fit(self, theta: Array) -> Fit:
+        if len(theta) > 1:
+            theta = theta.copy()
+            theta[:, -1] -= theta[:, -1].mean()
+        return Fit(theta.T, math.nan, math.nan, [], End.OPTIMUM, self.features)
