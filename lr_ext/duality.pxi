@@ -55,12 +55,12 @@ cdef double chi_square(Targets targets, residuals) except? -1:
 
 def pressures(slopes, inverse_l1, isize columns):
     """For each of several points and each feature, the largest slope over its penalty, which is
-    the strength that holds the feature at zero; and each point's highest.
+    the strength that holds the feature at zero.
 
     `slopes` are (points x columns) x features.
     """
     cdef isize p = slopes.shape[1], points = len(slopes) // columns, point, j, c
-    result, highest = np.zeros((points, p)), []
+    result = np.zeros((points, p))
     cdef const double* g = <double*>address(slopes)
     cdef const double* factors = <double*>address(inverse_l1)
     cdef double* out = <double*>address(result)
@@ -71,9 +71,8 @@ def pressures(slopes, inverse_l1, isize columns):
                 found = fabs(g[j]) * factors[j]
                 out[j] = found if found > out[j] else out[j]
             g += p
-        highest.append(chosen.dual.largest(out, 0, 1, p))
         out += p
-    return result, highest
+    return result
 
 
 def extend_path(last, before, double share, bint stop_at_zero):

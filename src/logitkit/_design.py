@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from logitkit import _centering, _core
 from logitkit._costs import RowCost
 from logitkit._layouts import Packing, Work, choose_packing, choose_panel_rows
 from logitkit._runtime import Workers
-from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, dense_columns, is_narrow
+from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, is_narrow
 
 
 class Design:
@@ -115,7 +115,7 @@ class Design:
         X = self.source
         if isinstance(X, Csr):
             return self.stand_in(X.columns(columns, self.rows), None)
-        other = self.stand_in(dense_columns(X, columns, self.rows, self.workers), None)
+        other = self.stand_in(_core.copy_columns(X, columns, self.rows, self.workers), None)
         if self.shifted:
             other.center, other.shifted = self.center[columns], True
             other.matrix = other._view()
@@ -174,29 +174,38 @@ class Design:
             self.matrix, targets, theta, out, self.workers, curvature, probabilities, residuals
         )
 
-    def column_sums(self, weights: Array, *, squared: bool = False, order: str = "C") -> Array:
+    def column_sums(self, weights: Array, *, squared: bool = False, order: Literal["C", "F"] = "C") -> Array:
         """Features x columns, for `weights` of columns x rows."""
+        X = self.source
+        if self.n_features > 4 * X.shape[0] and 2 * self.n_rows > X.shape[0] and not (self.matrix.sparse or self.shifted or squared):
+            return self._sums_across(weights, order)
         matrix = self.matrix.squared() if squared else self.matrix
         return _core.column_sums(matrix, weights, self.workers, order)
+
+    def _sums_across(self, weights: Array, order: Literal["C", "F"]) -> Array:
+        """Wide data is better shared out by columns, as the rows of its transpose."""
+        X, count = self.source, len(weights)
+        assert not isinstance(X, Csr)
+        if self.rows is not None:
+            weights = np.array([np.bincount(self.rows, line, len(X)) for line in weights])
+        out = np.empty((self.n_features, count), order=order)
+        return self._scores(as_matrix(X.T, self.single), weights, np.zeros(count), out)
+
+    def _scores(self, matrix: _core.Matrix, coef: Array, intercept: Array, out: Array) -> Array:
+        scores = _core.Output.SCORES
+        _core.predict(matrix, coef, intercept, None, None, scores, len(coef), out, self.workers)
+        return out
 
     def row_sums(self, weights: Array, *, squared: bool = False) -> Array:
         """Rows x columns, for `weights` of features x columns."""
         matrix = self.matrix.squared() if squared else self.matrix
         columns = weights.shape[1]
-        out = np.empty((self.n_rows, columns))
-        scores = _core.Output.SCORES
-        _core.predict(
-            matrix, weights.T, np.zeros(columns), None, None, scores, columns, out, self.workers
-        )
-        return out
+        return self._scores(matrix, weights.T, np.zeros(columns), np.empty((self.n_rows, columns)))
 
     def margins(self, theta: Array) -> Array:
         """Columns x rows, for (features + 1) x columns."""
-        columns = theta.shape[1]
-        out, scores = np.empty((columns, self.n_rows)), _core.Output.SCORES
-        weights = theta[:-1].T, np.ascontiguousarray(theta[-1])
-        _core.predict(self.matrix, *weights, None, None, scores, columns, out.T, self.workers)
-        return out
+        out = np.empty((theta.shape[1], self.n_rows))
+        return self._scores(self.matrix, theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T).T
 
     def gram(self, weights: Array, *, single: bool = False) -> Array:
         """The upper triangle of the weighted Gram matrix, with the intercept last."""

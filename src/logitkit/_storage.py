@@ -84,19 +84,6 @@ def as_matrix(
     return _core.Matrix.dense(X, single, center, scale)
 
 
-def dense_columns(X: Array, columns: Array, rows: Array | None, workers: _core.Workers) -> Array:
-    """A copy, made in pieces that threads share and Ctrl-C can come between."""
-    n = len(X if rows is None else rows)
-    out, step = np.empty((n, len(columns)), X.dtype), 2**18 // len(columns) + 1
-
-    def fill(first: int) -> None:
-        part = slice(first, first + step)
-        out[part] = X[part].take(columns, axis=1) if X.flags.c_contiguous and rows is None else X[part, columns] if rows is None else X[rows[part, None], columns]
-
-    workers.map(fill, range(0, n, step), 10 * out.size)
-    return out
-
-
 def copy_budget(X: Data) -> int:
     """The bytes that a repacked copy of X may take. A memory map is never copied."""
     owner: object = X.values if isinstance(X, Csr) else X

@@ -83,7 +83,7 @@ class Follower:
         while strength < _NEAR * self.reached and not self.set.suits_a_leap(strength):
             last = strength > 0.7 * _LEAP * self.reached
             stage = strength if last else _LEAP * self.reached
-            self.set.prepare(stage, stage)
+            self.set.prepare(stage)
             self._solve(stage, _ROUGH / 10 if last else _ROUGH, near=False)
             self.set.survey([self.set.solver.residuals], [stage])
 
@@ -92,14 +92,14 @@ class Follower:
         if not near or self.set.is_whole:
             return 1
         design, columns = self.task.design, self.task.targets.columns
-        worth = 6 * design.pass_cycles(columns) / (self.point_cycles + 400_000)
+        worth = 10 * design.pass_cycles(columns) / (self.point_cycles + 400_000)
         affordable = 2**22 // (columns * max(design.n_rows, design.n_features))
         count = int(max(min(worth, affordable, _MOST_AHEAD, len(waiting)), 1))
         return sum(strength > 0.6 * waiting[-1] for strength in waiting[-count:])
 
     def _advance(self, strengths: list[float], near: bool) -> list[Fit]:
         """The fits up to the first whose working set turns out to lack a column."""
-        self.set.prepare(strengths[0], strengths[-1])
+        self.set.prepare(strengths[-1])
         solver, fits, residuals, trails = self.set.solver, [], [], []
         spent = solver.stepper.spent
         for strength in strengths:

@@ -33,9 +33,12 @@ class Task(NamedTuple):
 
 
 class Proximal:
-    """`theta` is columns x (features + 1). The curvature is kept from strength to strength."""
+    """`theta` is columns x (features + 1). The curvature is kept from strength to strength.
 
-    def __init__(self, task: Task, theta: Array) -> None:
+    `value` is the objective at the last strength, which a guess must beat.
+    """
+
+    def __init__(self, task: Task, theta: Array, value: float) -> None:
         self.task, self.theta, design = task, theta, task.design
         self._units = np.zeros((2, *theta.shape))
         self._units[0, :, :-1], self._units[1, :, :-1] = task.l1, task.l2
@@ -44,7 +47,8 @@ class Proximal:
         self.residuals, self._curvature = np.empty((2, len(theta), design.n_rows))
         self._probabilities = None if len(theta) == 1 else np.empty_like(self.residuals)
         self.stepper = Stepper(design, task.targets, task.intercept)
-        self.loss = self.value = self.gap = self._breach = math.inf
+        self.loss = self.gap = self._breach = math.inf
+        self.value = value
         self._measured = False
         self.steps = 0
 
@@ -93,17 +97,15 @@ class Proximal:
                 return End.OPTIMUM if gain <= max(target, 1e-11 * self.value) else End.STALLED
 
     def _start(self, guess: Array | None) -> None:
-        if self.loss < math.inf:
-            self._judge(self.theta, self.gradient)
         if guess is not None:
             before = self.value
-            if self._measure(guess, self._trial_gradient) <= before:
+            if self._measure(guess, self._trial_gradient) < before:
                 self._accept(guess)
                 return
-        if guess is not None or not self._measured:
-            self._measure(self.theta, self.gradient)
-            if not math.isfinite(self.value):
-                raise NotFinite
+        if guess is None and self._measured:
+            self._judge(self.theta, self.gradient)
+        elif not math.isfinite(self._measure(self.theta, self.gradient)):
+            raise NotFinite
 
     def _measure(self, theta: Array, gradient: Array) -> float:
         task, rows = self.task, (self._curvature, self._probabilities, self.residuals)
@@ -129,13 +131,8 @@ class Proximal:
         gap = self.stepper.gap_from_step(self._curvature, self._direction, slope)
         if gap > target:
             return False
-        theta = self.theta + self._direction
-        self.loss += self._penalty(self.theta) - self._penalty(theta)
-        self.theta, self.gap, self._measured = theta, gap, False
+        self.theta, self.gap, self._measured = self.theta + self._direction, gap, False
         return True
-
-    def _penalty(self, theta: Array) -> float:
-        return float(((self._l1 + self._l2 * abs(theta) / 2) * abs(theta)).sum())
 
     def _step(self, slope: float) -> float:
         """The length of the step, or zero if none gained."""

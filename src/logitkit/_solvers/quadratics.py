@@ -14,7 +14,7 @@ from logitkit._storage import Array, Csr
 
 _MEMORY = 2**30
 # Sampled rows for each unknown of a softmax.
-_PAIR_ROWS = 25
+_PAIR_ROWS = 12
 
 
 class Point(NamedTuple):
@@ -59,17 +59,20 @@ class Kind:
     def _narrows(self, features: int) -> bool:
         """Whether a copy of the live columns pays, and is small beside X."""
         design = self.design
-        small = 8 * features * design.n_rows < max(design.budget, 2**26) or design.matrix.sparse
-        return small and 10 * features < 6 * design.n_features - 400
+        if 10 * features > 6 * design.n_features - 600:
+            return False
+        return isinstance(design.source, Csr) or 8 * features * design.n_rows < max(design.budget, 2**26)
 
     def _live_columns(self, live: Array) -> tuple[Design, Array]:
         """A design that has them; and the unknowns of all its columns, in the same form."""
+        if not self._narrows(1):
+            return self.design, live | True
         used = live.any(axis=0)
         used[-1] = True
         features = used[:-1].nonzero()[0]
         if len(features) and self._narrows(len(features)):
             return self.design.columns(features), np.broadcast_to(used, live.shape)
-        return self.design, np.ones_like(live)
+        return self.design, live | True
 
     def _width(self, features: int) -> tuple[int, float]:
         """The columns that a Gram matrix will have, and its cost beside that of all."""
@@ -168,7 +171,7 @@ class Pairs(Kind):
         if not count or 16 * unknowns**2 > _MEMORY:
             return None
         side = min(2 * unknowns / self.columns, features)
-        rows = min(n, _PAIR_ROWS * unknowns / count + 2 * side)
+        rows = min(n, _PAIR_ROWS * unknowns / count + side)
         build = count * (rows * side * (side / 10 + 8) + 30 * side**2 + 20 * n + 500_000)
         build += 2 * self.design.pass_cycles(self.columns) + unknowns**3 / 10
         return Cost(build, 100 + unknowns, (4, 20, 200), (0.4, 6, 50))
@@ -189,7 +192,7 @@ class Pairs(Kind):
             (a, b), used = pair, live[pair[0]] | live[pair[1]]
             used[0] = True
             weights, part = self.weights * shares[a] * shares[b], design
-            count = int(rate * (weights * sizes).sum()) + 2 * int(used.sum())
+            count = int(rate * (weights * sizes).sum()) + int(used.sum())
             if 2 * count < design.n_rows:
                 picks, factors = sampling.draw_rows(weights * sizes, count, 0.618 * (a + 7 * b) % 1)
                 if len(picks):
@@ -222,7 +225,7 @@ class Exact(Kind):
             return None
         gram = design.n_rows * design.gram_cycles(max(1, self.columns * (self.columns - 1) // 2))
         build = share * gram + (share < 1) * design.pass_cycles(2) + 8 * size**2 + unknowns**3 / 10
-        return Cost(build + 20_000, 30 + size / 2, (5, 10, 60), (0.4, 3, 15))
+        return Cost(build + 20_000, 30 + size / 2, (5, 10, 60), (0.15, 2, 10) if design.n_rows > 20 * size else (0.4, 4, 20))
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         design, live = self._live_columns(live)

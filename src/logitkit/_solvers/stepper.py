@@ -9,6 +9,9 @@ from logitkit._costs import CALL_CYCLES
 from logitkit._design import Design
 from logitkit._solvers.quadratics import Blocks, Columns, Cost, Exact, Kind, Pairs, Point
 from logitkit._storage import Array
+
+# From here, it pays to spare the pass that would check a last step.
+_DEAR_PASS = 1e6
 import os
 DAMP=float(os.environ.get("DAMP",.3))
 
@@ -19,6 +22,7 @@ class Stepper:
     def __init__(self, design: Design, targets: _core.Targets, intercept: bool) -> None:
         self.design = design
         self._kinds = [kind(design, targets, intercept) for kind in (Columns, Blocks, Pairs, Exact)]
+        self._every_kind = self._kinds
         self._pass = design.pass_cycles(targets.columns) + 2 * CALL_CYCLES
         self.model: _core.Quadratic | None = None
         self._unknowns = self._chosen_for = 0
@@ -26,6 +30,12 @@ class Stepper:
         # Cycles in all, since the model was built, and at this strength.
         self.spent = self._on_model = self._on_strength = 0.0
         self._patience = math.inf
+        # A Hessian this cheap is built whole at every step, without a thought.
+        self._all, side = None, design.n_features + 1
+        cost = self._kinds[-1].cost(side * targets.columns // 2, design.n_features)
+        if cost and cost.build < 1.5 * self._pass and self._pass < _DEAR_PASS:
+            self._all = np.ones((targets.columns, side), bool)
+            self.kind, self.cost, self._unknowns = self._kinds[-1], cost, self._all.size
 
     def begin(self, l1: Array, l2: Array, *, near: bool) -> None:
         """A new strength, which may be `near` the last."""
@@ -34,10 +44,13 @@ class Stepper:
     def renew(self, at: Point, breach: float, rate: float, *, stuck: bool) -> bool:
         """Builds a model, unless the last one will do. Its last step shrank the gain by `rate`."""
         upgrade = self._on_strength > self._patience
-        if not upgrade and self._will_do(at, breach, rate, stuck):
+        if self._all is None and not upgrade and self._will_do(at, breach, rate, stuck):
             return False
         # Two large models need not be held at once.
         self.model = None
+        if self._all is not None:
+            self.model = self.kind.build(at, self._all)
+            return True
         live = (at.theta != 0) | (abs(at.gradient) >= self._l1)
         self._unknowns = int(np.count_nonzero(live))
         if upgrade or self._unknowns > 1.5 * self._chosen_for:
@@ -45,7 +58,7 @@ class Stepper:
         if not isinstance(self.kind, Columns) and self.cost.build > self._pass:
             live = self._with_likely(at, live)
         self.model = self.kind.build(at, live)
-        exact = isinstance(self.kind, Exact) and len(at.theta) == 1 and self._pass > 1e6
+        exact = isinstance(self.kind, Exact) and len(at.theta) == 1 and self._pass > _DEAR_PASS
         self._built_at = at.curvature.copy() if exact else None
         self._spend(self.cost.build)
         self._on_model = 0
@@ -70,24 +83,26 @@ class Stepper:
         return np.asarray(pressures > max(least, 0.3))
 
     def _choose(self, live: Array, upgrade: bool) -> None:
-        """The cheapest kind; or the exact one, once its price has been spent on another."""
+        """The cheapest kind; or a better one, once its price has been spent at one strength."""
         unknowns = self._chosen_for = self._unknowns + 1
         features = min(int(1.25 * live.any(axis=0).sum()) + 20, self.design.n_features)
-        exact = self._kinds[-1]
-        costs = {exact: exact.cost(unknowns, features)}
-        if not (costs[exact] and (upgrade or costs[exact].build < 5e5)):
-            costs |= {kind: kind.cost(unknowns, features) for kind in self._kinds[:-1]}
+        if upgrade:
+            self._kinds = self._kinds[self._kinds.index(self.kind) + 1 :]
+        costs = {kind: cost for kind in self._kinds if (cost := kind.cost(unknowns, features))}
 
-        def total(cost: Cost | None, near: bool) -> float:
-            if cost is None:
-                return math.inf
+        def total(kind: Kind, near: bool) -> float:
+            cost = costs[kind]
             builds, steps, sweeps = cost.near if near else cost.far
             return builds * cost.build + steps * self._pass + sweeps * unknowns * cost.move
 
-        if os.environ.get("KIND"): costs={k:k.cost(unknowns,features) for k in self._kinds if type(k).__name__==os.environ["KIND"]}
-        self.kind = min(costs, key=lambda kind: total(costs[kind], self._near))
-        self.cost = costs[self.kind] or self.cost
-        self._patience = math.inf if self.kind is exact else 1.5 * total(costs.get(exact), False)
+        if not costs:
+            # The unknowns have outgrown every better kind.
+            self._kinds = self._every_kind
+            return self._choose(live, upgrade=False)
+        self.kind = min(costs, key=lambda kind: total(kind, self._near))
+        better = list(costs)[list(costs).index(self.kind) + 1 :]
+        self.cost, self._on_strength = costs[self.kind], 0
+        self._patience = 1.5 * min((total(kind, False) for kind in better), default=math.inf)
 
     def _spend(self, cycles: float) -> None:
         self.spent += cycles

@@ -28,12 +28,14 @@ class WorkingSet:
         free = np.flatnonzero(task.l1 == 0)
         self._inverse_l1 = 1 / task.l1
         self._inverse_l1[free] = 0
-        self._outside, self.features = self._inverse_l1, free
+        self.features = free
         theta, residuals = self._null_model()
         slopes = task.design.column_sums(residuals, order="F").T
         if not math.isfinite(slopes.sum()):
             raise NotFinite
-        [self._pressures], [self.highest] = _core.pressures(slopes, self._outside, len(theta))
+        [pressures] = _core.pressures(slopes, self._inverse_l1, len(theta))
+        self.highest = float(pressures.max())
+        self._surveys, self._lacking = [(self.highest, pressures)], free
         self.trail, self._stale = [(self.highest, theta)], True
 
     def _null_model(self) -> tuple[Array, Array]:
@@ -70,25 +72,34 @@ class WorkingSet:
             return len(strengths)
         lines = residuals[0] if len(residuals) == 1 else np.concatenate(residuals)
         slopes = self.task.design.column_sums(lines, order="F").T
-        pressures, highest = _core.pressures(slopes, self._inverse_l1, len(residuals[0]))
-        inside = pressures[:, self.features]
-        pressures[:, self.features] = 0
-        highest = pressures.max(axis=1).tolist()
-        pressures[:, self.features] = inside
-        sound = next((at for at, s in enumerate(strengths) if highest[at] > s), len(strengths))
-        last = min(sound, len(strengths) - 1)
-        # A column that a later point lacked is wanted as well.
-        ahead = pressures[last:] * (strengths[last] / np.array(strengths[last:]))[:, None]
-        self._pressures, self.highest = ahead.max(axis=0), highest[last]
-        self._stale = sound < len(strengths)
+        pressures = _core.pressures(slopes, self._inverse_l1, len(residuals[0]))
+        outside = np.ones(pressures.shape[1])
+        outside[self.features] = 0
+        sound = 0
+        for strength, found in zip(strengths, pressures, strict=True):
+            self.highest = float((found * outside).max())
+            self._stale = self.highest > strength
+            if self._stale:
+                break
+            sound += 1
+        self._surveys = [self._surveys[-1], (strengths[-1], pressures[-1])]
+        self._lacking = np.flatnonzero(found > strength) if self._stale else self.features[:0]
         return sound
+
+    def _expected(self, strength: float) -> Array:
+        """The pressures at a strength, by their trend if it is near those that were surveyed."""
+        (older, before), (newer, last) = self._surveys[0], self._surveys[-1]
+        if not 0.3 * older < 0.6 * newer < strength < newer < older:
+            return last.copy()
+        expected: Array = last + (last - before) * ((newer - strength) / (older - newer))
+        return expected
 
     def suits_a_leap(self, strength: float) -> bool:
         """On tall data that needs most of its columns anyway, stages would only cost passes."""
         design = self.task.design
         if design.n_rows < 10 * design.n_features or self.task.targets.columns * design.n_features > 1000:
             return False
-        return self.is_whole or self._wants_all(int(np.count_nonzero(self._pressures > strength)) // 2)
+        return self.is_whole or self._wants_all(int(np.count_nonzero(self._surveys[-1][1] > strength)) // 2)
 
     def _wants_all(self, count: int) -> bool:
         design, p = self.task.design, self.task.design.n_features
@@ -96,16 +107,21 @@ class WorkingSet:
             return True
         return p * p < design.matrix.entries and design.gram_cycles(1) < 8 * design.cost.in_pass(1)
 
-    def prepare(self, first: float, last: float) -> None:
-        """Makes the set fit for the strengths from `first` down to `last`, as far as can be told."""
-        if self.is_whole or not (self._stale or self.highest > math.sqrt(first) * math.sqrt(last)):
+    def prepare(self, last: float) -> None:
+        """Makes the set fit for the strengths down to `last`, as far as can be told."""
+        if self.is_whole:
             return
         task, design, old = self.task, self.task.design, self.features
+        pressures = self._expected(last)
+        pressing = pressures > 0.98 * last
+        if not self._stale and np.count_nonzero(pressing) == np.count_nonzero(pressing[old]):
+            return
         in_use = self.trail[-1][1][:, :-1].any(axis=0) | (task.l1[old] == 0)
-        pressures, used = self._pressures, int(in_use.sum())
+        used = int(in_use.sum())
+        pressures[self._lacking] += 1e6 * last
         pressures[old[in_use]] = np.inf
-        pressing = int(np.count_nonzero(pressures > last)) - used
-        count = used + max(40, used // 2, min(pressing + 20, 3 * used + 100))
+        wanted = int(np.count_nonzero(pressures > 0.95 * last)) - used
+        count = used + max(40, used // 2, min(wanted + 20, 3 * used + 100))
         self.is_whole = self._wants_all(count) or self.suits_a_leap(last)
         if self.is_whole:
             self.features = np.arange(design.n_features)
@@ -125,7 +141,8 @@ class WorkingSet:
 
         self.trail = [(strength, carried(theta)) for strength, theta in self.trail]
         own = task._replace(design=design, l1=task.l1[self.features], l2=task.l2[self.features])
-        self.solver, self._stale = Proximal(own, self.trail[-1][1]), False
+        value = self.solver.value if hasattr(self, "solver") else math.inf
+        self.solver, self._stale = Proximal(own, self.trail[-1][1], value), False
 
     def fit(self, steps: int, end: End) -> Fit:
         """The solver's result."""
