@@ -1,11 +1,8 @@
 # The elastic-net penalty, and the duality gap that goes with it. Vectors are contiguous float64.
 
-# How far an unpenalised coefficient is taken to be from its optimum, at most.
-cdef double FREE_REACH = 0.01
-
-
 def duality_gap(theta, gradient, l1, l2, double loss, Targets targets, residuals):
-    """The objective, its duality gap, and the worst relative breach of the optimality conditions.
+    """The objective, its duality gap, the worst relative breach of the optimality conditions, and
+    the sum of the unpenalised slopes' sizes, which the gap takes to be zero.
 
     The dual point is the `residuals`, shrunk until it is feasible if there is no ridge penalty.
     """
@@ -14,10 +11,10 @@ def duality_gap(theta, gradient, l1, l2, double loss, Targets targets, residuals
     cdef const double* lasso = <double*>address(l1)
     cdef const double* ridge = <double*>address(l2)
     cdef isize i, size = theta.size
-    cdef double penalty = 0, gap = 0, aligned = 0, most = 1, breach = 0, own, excess
+    cdef double penalty = 0, gap = 0, aligned = 0, most = 1, breach = 0, free = 0, own, excess
     for i in range(size):
         if not lasso[i]:
-            gap += FREE_REACH * fabs(g[i])
+            free += fabs(g[i])
             breach = max(breach, fabs(g[i]) / loss)
             continue
         own = fabs(x[i]) * (lasso[i] + ridge[i] * fabs(x[i]) / 2)
@@ -37,7 +34,7 @@ def duality_gap(theta, gradient, l1, l2, double loss, Targets targets, residuals
     if shrink:
         # Shrinking costs a Kullback-Leibler divergence, which has these two upper bounds.
         gap += shrink * (aligned + min(loss, shrink * chi_square(targets, residuals)))
-    return loss + penalty, min(max(gap, 0), loss + penalty), breach
+    return loss + penalty, min(max(gap, 0), loss + penalty), breach, free
 
 
 cdef double chi_square(Targets targets, residuals) except? -1:

@@ -18,8 +18,8 @@ cdef class Quadratic:
     cdef list arrays
     cdef const isize* live
     cdef double* diagonal
-    # Whether to solve exactly: first on the signs that are given, and again after any change.
-    cdef bint exact
+    # Whether the preconditioner is a factor, which makes a close solve cheap.
+    cdef bint factored
     # The last minimisation's moves of one unknown, and whether they were enough.
     cdef readonly isize operations
     cdef readonly bint finished
@@ -97,17 +97,18 @@ cdef class Quadratic:
         self.gather(self.l2, l2)
         self.gained, self.accuracy, self.operations = 0, accuracy, 0
         memset(self.moved, 0, 8 * self.state_size)
-        cdef bint solve = self.exact
+        # A close solve begins on the signs that are given, and starts over after any change.
+        cdef bint close = self.factored and accuracy < 0.03, solve = close
         while self.operations < most_operations:
             while solve and self.operations < most_operations:
-                solve = self.solve_on_face(workers) and self.exact
+                solve = self.solve_on_face(workers) and close
             before = change
             with nogil:
                 change = self.sweep(&flips)
             workers.raise_if_stopped()
-            if not change > self.negligible(0) and not (flips and self.exact):
+            if not change > self.negligible(0) and not (flips and close):
                 break
-            solve = self.exact or (change > 0.25 * before and 50 * flips <= self.size)
+            solve = close or (change > 0.25 * before and 50 * flips <= self.size)
         self.finished = self.operations < most_operations
         memset(out, 0, direction.nbytes)
         for i in range(self.size):

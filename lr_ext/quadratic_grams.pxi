@@ -8,8 +8,7 @@ cdef class GramQuadratic(Quadratic):
 
     cdef object blocks_array
     cdef double* blocks
-    cdef isize side, capacity
-    cdef readonly isize rank
+    cdef isize side, capacity, rank
     # Size x capacity. Even columns add their square, and odd ones subtract it.
     cdef double* corrections
     # Each block's factor, on the unknowns that were its face then; and their places in it, or -1.
@@ -20,7 +19,7 @@ cdef class GramQuadratic(Quadratic):
     def __init__(self, blocks, live, isize pairs):
         cdef isize count = len(blocks), side = blocks.shape[1], i, j, first
         self.blocks_array, self.blocks, self.side = blocks, <double*>address(blocks), side
-        self.capacity, self.exact = 2 * pairs, pairs == 0
+        self.capacity, self.factored = 2 * pairs, True
         self.allocate(live, count * side + self.capacity)
         self.corrections = self.numbers(self.size * self.capacity)
         self.places = <isize*>self.numbers(self.size)
@@ -53,6 +52,8 @@ cdef class GramQuadratic(Quadratic):
         cdef double* s = self.step
         cdef double* now = self.residual
         cdef const double* before = self.g
+        if self.rank == self.capacity:
+            return self.forget_later_half()
         self.gather(s, direction)
         self.gather(now, gradient)
         cdef double modelled = 0, found = 0
@@ -62,15 +63,28 @@ cdef class GramQuadratic(Quadratic):
             self.product[i] = self.dot(self.moved, i)
             modelled += s[i] * self.product[i]
             found += s[i] * (now[i] - before[i]) / length
-        if self.rank == self.capacity or not 0 < 1e-4 * modelled < found < 1e6 * modelled:
+        if not 0 < 1e-4 * modelled < found < 1e6 * modelled:
             return
         found, modelled = 1 / (length * sqrt(found)), 1 / sqrt(modelled)
         for i in range(self.size):
             line = self.corrections + i * self.capacity + self.rank
             line[0], line[1] = (now[i] - before[i]) * found, self.product[i] * modelled
-            self.diagonal[i] = max(self.diagonal[i] + line[0] * line[0] - line[1] * line[1],
-                                   1e-6 * self.diagonal[i])
+            self.correct_diagonal(i, self.rank)
         self.rank += 2
+
+    cdef forget_later_half(self):
+        """Each correction builds on those before it, so only the last ones can go."""
+        cdef isize i, c
+        self.rank = self.capacity // 4 * 2
+        for i in range(self.size):
+            self.diagonal[i] = self.blocks[i * self.side + i % self.side]
+            for c in range(0, self.rank, 2):
+                self.correct_diagonal(i, c)
+
+    cdef inline void correct_diagonal(self, isize i, isize c) noexcept:
+        cdef const double* line = self.corrections + i * self.capacity + c
+        self.diagonal[i] = max(self.diagonal[i] + line[0] * line[0] - line[1] * line[1],
+                               1e-6 * self.diagonal[i])
 
     cdef isize block_end(self, isize first, isize block) noexcept nogil:
         while first < self.n_face and self.face[first] < (block + 1) * self.side:
@@ -89,7 +103,7 @@ cdef class GramQuadratic(Quadratic):
                 known += self.places[self.face[f]] >= 0
             changes = stop - first - 2 * known
             changes += 0 if self.factors[block] is None else len(self.vectors[block])
-            if changes > (stop - first) // (64 if self.exact else 12) or (worn and (changes or self.l2[0])):
+            if changes > (stop - first) // (12 if self.capacity else 64) or (worn and (changes or self.l2[0])):
                 self.factor(block, first, stop - first, workers)
             else:
                 fresh = False

@@ -122,6 +122,67 @@ class Ridge:
         return self.evaluate(theta)[0] / best - 1
 
 
+class ElasticNet(Ridge):
+    """The same with an L1 part. `units` are what each column is taken to be divided by."""
+
+    def __init__(self, X, y, C, ratio, weights=None, offset=0.0, factors=1.0, intercept=True, units=1.0):
+        super().__init__(X, y, C, weights, offset, factors * (1 - ratio) * units**2, intercept)
+        self.l1 = np.append(factors * ratio * units / C / self.scale, 0)[:, None]
+
+    def value(self, theta):
+        return self.evaluate(theta)[0] + (self.l1 * abs(theta)).sum()
+
+    def breach(self, coef, intercept):
+        """How far the optimality conditions are from holding, relative to the penalty."""
+        theta = self.pack(coef, intercept)
+        slopes = self.evaluate(theta)[1]
+        off = np.where(theta != 0, abs(slopes + self.l1 * np.sign(theta)), abs(slopes) - self.l1)
+        return (off / np.where(self.l1 > 0, self.l1, np.median(self.l1[self.l1 > 0]))).max()
+
+    def solve(self, theta=None, steps=200):
+        """Newton's method, where each step's lasso is solved by an active set."""
+        theta = np.zeros((len(self.penalty), self.columns)) if theta is None else theta
+        value = self.value(theta)
+        for _ in range(steps):
+            _, gradient, Z = self.evaluate(theta)
+            H, l1 = self.hessian(Z), self.l1.repeat(self.columns)
+            end = _active_set(H, gradient.ravel(), l1, theta.ravel()).reshape(theta.shape)
+            trials = (theta + length * (end - theta) for length in 0.5 ** np.arange(60))
+            better = next((trial for trial in trials if self.value(trial) < value), None)
+            if better is None:
+                break
+            theta, value = better, self.value(better)
+        return theta, value
+
+    def gap(self, coef, intercept, from_zero=True):
+        theta = self.pack(coef, intercept)
+        best = self.solve(None if from_zero else theta, 200 if from_zero else 45)[1]
+        return self.value(theta) / best - 1
+
+
+def _active_set(H, gradient, l1, start):
+    """Minimises the quadratic model plus the L1 penalty, changing one sign at a time."""
+    x, signs = start.copy(), np.sign(start)
+    unit = 1 / np.sqrt(np.maximum(H.diagonal(), 1e-200))
+    for _ in range(3 * len(x) + 20):
+        free = np.flatnonzero((signs != 0) | (l1 == 0))
+        block = H[np.ix_(free, free)] * unit[free] * unit[free, None] + 1e-13 * np.eye(len(free))
+        slopes = gradient + H @ (x - start) + l1 * signs
+        step = -unit[free] * np.linalg.solve(block, (unit * slopes)[free])
+        falling = (step * signs[free] < 0) & (l1[free] > 0)
+        lengths = np.where(falling, -x[free] / np.where(falling, step, 1), np.inf)
+        x[free] += min(lengths.min(), 1) * step
+        if lengths.min() < 1:
+            x[free[lengths.argmin()]] = signs[free[lengths.argmin()]] = 0
+            continue
+        slopes = gradient + H @ (x - start)
+        excess = (abs(slopes) - l1 * (1 + 1e-10)) * unit * (signs == 0) * (l1 > 0)
+        if excess.max() <= 0:
+            break
+        signs[excess.argmax()] = -np.sign(slopes[excess.argmax()])
+    return x
+
+
 def awkward_problem(seed, cells, most_unknowns=600):
     """X, y and C, varying shape, scale, offset, correlation, sparsity, imbalance and dtype."""
     random = np.random.default_rng(seed)

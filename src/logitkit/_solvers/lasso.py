@@ -10,10 +10,10 @@ from logitkit._solvers.proximal import Task
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
 from logitkit._solvers.working_set import WorkingSet
 from logitkit._storage import Array
-import os
+
 # A longer leap down in strength is made in rough stages, which keeps the working set small.
-_LEAP = float(os.environ.get("LEAP",0.3))
-_ROUGH = float(os.environ.get("ROUGH",0.3))
+_LEAP = 0.3
+_ROUGH = 0.3
 # Strengths within this ratio are near: one working set and one Hessian serve several.
 _NEAR = 0.8
 _MOST_AHEAD = 8

@@ -69,8 +69,11 @@ class Proximal:
         idle, rate = 0, 0.0
         while True:
             target = tol * self.value
-            # No residuals hold unpenalised features exactly, so the steps must also have shrunk.
-            if self.gap <= target and (gain <= target or not self._has_free_features):
+            # An unpenalised slope adds itself times the way that is left. That way is short once
+            # the steps are, and even before then an intercept is not far off.
+            way = 0.01 if gain <= target else math.inf if self._has_free_features else 30
+            if (gap := self.gap + way * self._free_slopes) <= target:
+                self.gap = gap
                 return End.OPTIMUM
             if self.steps >= max_steps:
                 return End.OUT_OF_STEPS
@@ -91,10 +94,15 @@ class Proximal:
             if length and (1e-22 * self.value < gain < least_gain / 4 or gain > 1e-13 * self.value):
                 least_gain, idle = gain, 0
             if idle > (20 if stepper.kind.pairs else 4):
+                if stepper.try_harder():
+                    idle = 0
+                    continue
                 # Rounding keeps the residuals from being feasible. Moved by a Newton step they
                 # are, and the gap is then what that step would gain.
-                self.gap = min(self.gap, gain)
-                return End.OPTIMUM if gain <= max(target, 1e-11 * self.value) else End.STALLED
+                if gain > max(target, 1e-11 * self.value):
+                    return End.STALLED
+                self.gap = gain
+                return End.OPTIMUM
 
     def _start(self, guess: Array | None) -> None:
         if guess is not None:
@@ -117,7 +125,7 @@ class Proximal:
         return self.value
 
     def _judge(self, theta: Array, gradient: Array) -> None:
-        self.value, self.gap, self._breach = _core.duality_gap(
+        self.value, self.gap, self._breach, self._free_slopes = _core.duality_gap(
             theta, gradient, self._l1, self._l2, self.loss, self.task.targets, self.residuals
         )
 
@@ -142,7 +150,7 @@ class Proximal:
             change = self._measure(trial, self._trial_gradient) - value
             if change <= 1e-4 * length * slope or (change < 1e-11 * value and self._falls(slope)):
                 self._accept(trial)
-                self.stepper.learn(self._direction, length, self.gradient)
+                self.stepper.learn(self._direction, length, self.gradient, -change / value)
                 return length
             if -length * slope < 1e-20 * value and attempt > 2:
                 break

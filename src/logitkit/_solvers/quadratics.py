@@ -96,8 +96,9 @@ class Columns(Kind):
     def cost(self, unknowns: int, features: int) -> Cost | None:
         design, X = self.design, self.design.source
         length = len(X.values) / design.n_features if isinstance(X, Csr) else design.n_rows
-        # The columns in use are the fuller ones.
-        move = 60 + length * (6 if isinstance(X, Csr) else 1) * min(self.columns, 2)
+        # The sparse columns in use are the fuller ones, the more so with many classes.
+        per_entry = 6 * self.columns**0.25 if isinstance(X, Csr) else 1
+        move = 60 + length * per_entry * min(self.columns, 2)
         if 8 * length * (2 * design.n_features + unknowns) > max(_MEMORY, design.budget):
             move *= 1e6
         return Cost(CALL_CYCLES + 3 * unknowns * move, move, (10, 10, 200), (2, 3, 70))
@@ -172,8 +173,10 @@ class Pairs(Kind):
             return None
         side = min(2 * unknowns / self.columns, features)
         rows = min(n, _PAIR_ROWS * unknowns / count + side)
-        build = count * (rows * side * (side / 10 + 8) + 30 * side**2 + 20 * n + 500_000)
-        build += 2 * self.design.pass_cycles(self.columns) + unknowns**3 / 10
+        filled = side * min(3 * self.design.matrix.entries / (n * self.design.n_features), 1)
+        per_row = min(side * (side / 10 + 8), 2 * filled**2 + 200) if isinstance(self.design.source, Csr) else side * (side / 10 + 8)
+        build = count * (rows * per_row + 30 * side**2 + 20 * n + 500_000)
+        build += 2 * self.design.pass_cycles(self.columns) + unknowns**3 / 25
         return Cost(build, 100 + unknowns, (4, 20, 200), (0.4, 6, 50))
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
