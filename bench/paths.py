@@ -37,7 +37,11 @@ def _race_foreign(
     row: Row, problem: Problem, Cs: Array, bounds: Array, folds: Array | None = None
 ) -> None:
     """Each peer's tolerance is tightened until its whole path is within the gap."""
-    peers = [p for p in foreign.commands() if p == "glmnet" or not (problem.is_softmax or folds is not None)]
+    peers = [
+        p
+        for p in foreign.commands()
+        if p == "glmnet" or not (problem.is_softmax or folds is not None)
+    ]
     if not peers:
         raise ModuleNotFoundError("R with glmnet is not installed")
     for peer in peers:
@@ -45,7 +49,9 @@ def _race_foreign(
         while True:
             seconds, fits = foreign.run(peer, problem, Cs, tol, limit, folds)
             whole = fits is not None and len(fits) == len(Cs)
-            gap = (_objectives(problem, Cs, fits) / bounds).max() - 1 if fits and whole else math.inf
+            gap = (
+                (_objectives(problem, Cs, fits) / bounds).max() - 1 if fits and whole else math.inf
+            )
             print(f"  {peer}, tol {tol:g}: {seconds:.3g} s, gap {gap:.1e}", file=sys.stderr)
             if gap <= search.GAP or not whole or tol < 1e-14:
                 break
@@ -103,9 +109,13 @@ def race_mnist(options: Options) -> Row:
             row.peer_seconds = best_time(lambda: peer.fit(problem.X, y), least=1)[0]
         at_choice = replace(problem, C=peer.C_)
         best = lk.LogisticRegression(C=peer.C_).fit(problem.X, y)
-        theirs, ours = (problems.objective([at_choice], [(m.coef_, m.intercept_)]) for m in (peer, best))
+        theirs, ours = (
+            problems.objective([at_choice], [(m.coef_, m.intercept_)]) for m in (peer, best)
+        )
         row.peer = "scikit-learn, defaults"
-        row.note += f"; the peer chose {peer.C_:.3g} and ends {theirs / ours - 1:.1e} above the optimum"
+        row.note += (
+            f"; the peer chose {peer.C_:.3g} and ends {theirs / ours - 1:.1e} above the optimum"
+        )
     return row
 
 

@@ -81,7 +81,9 @@ def _liblinear(problem: Problem, X: Matrix, solver: str, tol: float) -> Fit:
     threads = CORES if X.nnz > 10_000 else 1
     # -R leaves the intercept unpenalised, so the optimum is the same as everyone else's.
     method = 6 if problem.l1_ratio else 0
-    options = liblinearutil.parameter(f"-s {method} -c {problem.C} -e {tol} -B 1 -R -m {threads} -q")
+    options = liblinearutil.parameter(
+        f"-s {method} -c {problem.C} -e {tol} -B 1 -R -m {threads} -q"
+    )
 
     def fit() -> Weights:
         model = liblinearutil.train(packed, options)
@@ -170,7 +172,9 @@ def candidates(problem: Problem) -> list[str]:
     elif problem.l1_ratio:
         solvers = {"glum irls-cd": solvers.get("glum irls-ls", [])}
         solvers["skglm prox-newton"] = ["csc" if mostly_zero else "F"]
-    peers = [] if problem.is_softmax or 0 < problem.l1_ratio < 1 else ["liblinear newton, float64, csr"]
+    peers = (
+        [] if problem.is_softmax or 0 < problem.l1_ratio < 1 else ["liblinear newton, float64, csr"]
+    )
     for dtype in ("float32", "float64"):
         peers += [f"{name}, {dtype}, {layout}" for name in solvers for layout in solvers[name]]
     return [peer for peer in peers if is_installed(peer)]

@@ -48,3 +48,42 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
             length /= 3
         move(theta, uphill, -length, trial, workers)
     return steps, value, gap
+
+
+def proximal_newton(Matrix x, Targets targets, l1, l2, theta, double tol, double most_breach,
+                    double far_intercept, Workers workers):
+    """The same with an L1 penalty. Here `theta` and the penalties are columns x (features + 1).
+
+    Returns the steps taken, the objective, and the duality gap if it is under `tol` times that.
+    The intercept is taken to be within `far_intercept` of its optimum.
+    """
+    cdef isize columns = targets.columns, steps = 0, attempt
+    cdef double value = INFINITY, trial_value, gap, breach, free, length = 1
+    cdef GramQuadratic model
+    trial, slopes, direction = theta.copy(), theta.copy(), theta.copy()
+    rows, residuals = empty((columns, x.n_rows)), empty((columns, x.n_rows))
+    curvature, probabilities = (rows, None) if columns == 1 else (None, rows)
+    weights = rows[0] if columns == 1 else targets.weights
+    if weights is None:
+        weights = np.ones(x.n_rows)
+    live, no_penalty = np.arange(theta.size, dtype=np.intp), np.zeros(x.n_columns + 1)
+    for attempt in range(25):
+        loss = gradient(x, targets, trial.T, slopes.T, workers, curvature, probabilities,
+                        residuals)[0]
+        trial_value, gap, breach, free = duality_gap(trial, slopes, l1, l2, loss, targets,
+                                                     residuals)
+        if trial_value <= value * (1 + 1e-14):
+            memcpy(address(theta), address(trial), theta.nbytes)
+            value, length, gap = trial_value, 1, gap + far_intercept * free
+            if gap <= tol * value and (breach <= most_breach or steps >= 15):
+                return steps, value, gap
+            matrix = hessian(x, weights, probabilities, no_penalty, workers, True)[0]
+            model = GramQuadratic(matrix[None], live, 0)
+            model.minimise(theta, slopes, l1, l2, direction, 1e-5, 20000, workers)
+            steps += 1
+        elif not steps:
+            break
+        else:
+            length /= 3
+        move(theta, direction, length, trial, workers)
+    return steps, value, None

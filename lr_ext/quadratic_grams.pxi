@@ -9,6 +9,8 @@ cdef class GramQuadratic(Quadratic):
     cdef object blocks_array
     cdef double* blocks
     cdef isize side, capacity, rank
+    # Room for a subclass at the end of the state.
+    cdef isize spare
     # Size x capacity. Even columns add their square, and odd ones subtract it.
     cdef double* corrections
     # Each block's factor, on the unknowns that were its face then; and their places in it, or -1.
@@ -20,10 +22,10 @@ cdef class GramQuadratic(Quadratic):
         cdef isize count = len(blocks), side = blocks.shape[1], i, j, first
         self.blocks_array, self.blocks, self.side = blocks, <double*>address(blocks), side
         self.capacity, self.factored = 2 * pairs, True
-        self.allocate(live, count * side + self.capacity)
+        self.allocate(live, count * side + self.capacity + self.spare)
         self.corrections = self.numbers(self.size * self.capacity)
         self.places = <isize*>self.numbers(self.size)
-        self.factors, self.vectors = [None] * count, [None] * count
+        self.factors, self.vectors = [None] * count, [empty(0)] * count
         for i in range(self.size):
             first = i - i % side
             self.places[i] = -1
@@ -35,7 +37,7 @@ cdef class GramQuadratic(Quadratic):
         cdef const double* line = self.corrections + i * self.capacity
         cdef isize c
         self.k.add_line(state + i // self.side * self.side, amount,
-                            self.blocks + i * self.side, self.side)
+                        self.blocks + i * self.side, self.side)
         for c in range(0, self.rank, 2):
             state[self.size + c] += amount * line[c]
             state[self.size + c + 1] -= amount * line[c + 1]
@@ -95,22 +97,28 @@ cdef class GramQuadratic(Quadratic):
         """A factor that is a few unknowns out of date costs a few more steps, until a new one
         would have been cheaper."""
         cdef isize block, first = 0, stop, f, known, changes
-        cdef bint fresh = not self.rank
         cdef bint worn = self.steps_on_factors > 8 + self.n_face // (4 * len(self.factors))
+        cdef list stale = []
         for block in range(len(self.factors)):
             stop, known = self.block_end(first, block), 0
             for f in range(first, stop):
                 known += self.places[self.face[f]] >= 0
-            changes = stop - first - 2 * known
-            changes += 0 if self.factors[block] is None else len(self.vectors[block])
-            if changes > (stop - first) // (12 if self.capacity else 64) or (worn and (changes or self.l2[0])):
-                self.factor(block, first, stop - first, workers)
-            else:
-                fresh = False
+            changes = stop - first + len(self.vectors[block]) - 2 * known
+            if (changes > (stop - first) // (24 if self.capacity else 64)
+                    or (worn and (changes or self.l2[0]))):
+                stale.append((block, first, stop - first))
             first = stop
+        if stale:
+            self.refactor(stale, workers)
         if worn:
             self.steps_on_factors = 0
-        return 2 if fresh else 40
+        return 2 if len(stale) == len(self.factors) and not self.rank else 40
+
+    cdef int refactor(self, list stale, Workers workers) except -1:
+        """`stale` has blocks, each with its first place in the face and its number of places."""
+        for block, first, count in stale:
+            self.factor(block, first, count, workers)
+        return 0
 
     cdef int factor(self, isize block, isize first, isize count, Workers workers) except -1:
         matrix = empty((count, count))
@@ -131,23 +139,32 @@ cdef class GramQuadratic(Quadratic):
         return 0
 
     cdef int precondition(self) except -1:
-        cdef isize block, first = 0, stop, f, place
-        cdef double* vector
         Quadratic.precondition(self)
         self.steps_on_factors += 1
+        self.exchange(True)
+        self.solve_blocks()
+        self.exchange(False)
+        return 0
+
+    cdef int exchange(self, bint inward) except -1:
+        """Moves the residual into the factors' vectors, or their solutions out."""
+        cdef isize block, first = 0, stop, f, place
+        cdef double* vector
         for block in range(len(self.factors)):
-            stop = self.block_end(first, block)
-            if stop > first and self.factors[block] is not None:
-                vector = <double*>address(self.vectors[block])
+            stop, vector = self.block_end(first, block), <double*>address(self.vectors[block])
+            if inward:
                 memset(vector, 0, 8 * len(self.vectors[block]))
-                for f in range(first, stop):
-                    place = self.places[self.face[f]]
-                    if place >= 0:
-                        vector[place] = self.residual[f]
-                (<Cholesky>self.factors[block]).solve(self.vectors[block])
-                for f in range(first, stop):
-                    place = self.places[self.face[f]]
-                    if place >= 0:
-                        self.solved[f] = vector[place]
+            for f in range(first, stop):
+                place = self.places[self.face[f]]
+                if place >= 0 and inward:
+                    vector[place] = self.residual[f]
+                elif place >= 0:
+                    self.solved[f] = vector[place]
             first = stop
+        return 0
+
+    cdef int solve_blocks(self) except -1:
+        for factor, vector in zip(self.factors, self.vectors):
+            if len(vector):
+                (<Cholesky>factor).solve(vector)
         return 0

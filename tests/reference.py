@@ -125,7 +125,9 @@ class Ridge:
 class ElasticNet(Ridge):
     """The same with an L1 part. `units` are what each column is taken to be divided by."""
 
-    def __init__(self, X, y, C, ratio, weights=None, offset=0.0, factors=1.0, intercept=True, units=1.0):
+    def __init__(
+        self, X, y, C, ratio, weights=None, offset=0.0, factors=1.0, intercept=True, units=1.0
+    ):
         super().__init__(X, y, C, weights, offset, factors * (1 - ratio) * units**2, intercept)
         self.l1 = np.append(factors * ratio * units / C / self.scale, 0)[:, None]
 

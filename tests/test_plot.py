@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from reference import blobs
 
+import logitkit as lk
 from logitkit import plot
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
@@ -149,3 +151,40 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"logitkit\[plot\]"):
         plot.weights(fitted([0, 1], [[1.0]]))
+
+
+def test_a_path_draws_its_coefficients_and_names_the_largest(ax):
+    X, y = blobs(80, 30, 2, spread=3)
+    result = lk.logistic_path(X, y, [10, 0.1, 1])
+    names = [f"_${j}" for j in range(30)]
+    assert plot.path(result, feature_names=names, ax=ax) is ax
+    coefs = result.coefficients()[[1, 2, 0], 0]
+    first = abs(coefs).max(axis=0).argmax()
+    assert ax.lines[0].get_xydata().tolist() == np.c_[[0.1, 1, 10], coefs[:, first]].tolist()
+    assert texts(ax.get_legend().texts)[0] == rf"_\${first}"
+    assert len(ax.lines) == np.count_nonzero(coefs.any(axis=0)) + 1
+    assert ax.get_xscale() == "log"
+
+
+@pytest.mark.parametrize(("C", "title"), [(1e-9, "Coefficients"), (1, "the largest 200 of 450")])
+def test_a_path_of_no_coefficients_or_very_many(C, title, ax):
+    plot.path(lk.logistic_path(*blobs(60, 150, 3), [C / 2, C], l1_ratio=float(C < 1)), ax=ax)
+    assert ax.get_title().endswith(title)
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.GridEdgeWarning")
+def test_a_validation_curve_has_its_band_and_its_choice(ax):
+    model = lk.LogisticRegressionCV(Cs=6, l1_ratios=[0, 1]).fit(*blobs(100, 5, 2))
+    plot.path(model, ax=ax)
+    scores = model.scores_[:, 1]
+    assert_array_equal(ax.lines[1].get_ydata(), scores.mean(axis=0))
+    band = ax.collections[1].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx((scores.mean(0) + scores.std(0, ddof=1) / 5**0.5).max())
+    assert ax.lines[2].get_xdata()[0] == model.C_
+
+
+def test_a_path_is_not_drawn_of_something_else():
+    with pytest.raises(TypeError, match="not a LogisticRegression"):
+        plot.path(lk.LogisticRegression())
+    with pytest.raises(ValueError, match="not fitted"):
+        plot.path(lk.LogisticRegressionCV())

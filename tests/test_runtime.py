@@ -42,6 +42,9 @@ def run(script, **environment):
         (lk.LogisticRegression, {"multiclass": "ovo"}, (6000, 60, 6), 1),
         (lk.LogisticRegression, {"multiclass": "ecoc"}, (3000, 40, 9), 1),
         (lk.LogisticRegression, {"C": 0.01}, (1000, 140, 130), 1),  # BLAS
+        (lk.LogisticRegression, {"l1_ratio": 1, "C": 0.05}, (6000, 100, 6), 1),
+        (lk.LogisticRegression, {"l1_ratio": 1, "multiclass": "ovr"}, (3000, 5000, 3), 0.02),
+        (lk.LogisticRegressionCV, {"l1_ratios": [1], "Cs": [0.1]}, (3000, 4000, 2), 0.03),
     ],
 )
 def test_the_same_bits_again_and_from_many_threads(estimator, options, shape, density):
@@ -96,6 +99,8 @@ done.set()
         "GradientDescentClassifier(epochs=10**6, batch_size=64)",
         "LogisticRegression(C=1e4, tol=0)",
         "LogisticRegression(C=1e4, tol=0, multiclass='ovo')",
+        "LogisticRegression(C=1e4, tol=0, l1_ratio=1)",
+        "LogisticRegressionCV(Cs=1000, l1_ratios=[1], multiclass='ovr')",
     ],
 )
 def test_ctrl_c_ends_a_fit_and_its_threads(model):

@@ -116,6 +116,10 @@ def test_a_warm_start_can_lose_its_intercept(data):
         ({"penalty": "none"}, {"C": np.inf}),
         ({"penalty": "l2", "l1_ratio": None}, {}),
         ({"penalty": "elasticnet", "l1_ratio": 0}, {}),
+        ({"penalty": "l2", "l1_ratio": 0.5}, {}),
+        ({"penalty": "l1", "solver": "liblinear"}, {"l1_ratio": 1}),
+        ({"penalty": "elasticnet", "l1_ratio": 0.5}, {"l1_ratio": 0.5}),
+        ({"penalty": None, "l1_ratio": 1}, {"C": np.inf}),
         ({"C": np.int64(2), "n_jobs": -1}, {"C": 2.0}),
         *(
             ({"solver": solver}, {})
@@ -147,6 +151,11 @@ def test_verbose_shows_progress_and_leaves_no_thread(estimator, capsys):
 BAD_SETTINGS = {
     "C": [0, -1, np.nan, "1", None, 1e-320],
     "l1_ratio": [-1, 2, "0"],
+    "Cs": [0, 2.5, [], [1, 0], [1, np.inf], "a", [[1]], 10**9],
+    "l1_ratios": [0.5, [], [2], ["a"]],
+    "cv": [1, 2.5, "a", 11, [], [([0, 1], [99])], [([0, 1, 2], [])]],
+    "scoring": ["best", 3],
+    "selection": ["1se"],
     "penalty": ["l3"],
     "solver": ["adam"],
     "fit_intercept": ["no", None],
@@ -170,7 +179,12 @@ BAD_SETTINGS = {
     ("estimator", "name", "value"),
     [
         (estimator, name, value)
-        for estimator in (lk.MSEClassifier, lk.GradientDescentClassifier, lk.LogisticRegression)
+        for estimator in (
+            lk.MSEClassifier,
+            lk.GradientDescentClassifier,
+            lk.LogisticRegression,
+            lk.LogisticRegressionCV,
+        )
         for name in estimator().get_params()
         for value in BAD_SETTINGS.get(name, [])
     ],

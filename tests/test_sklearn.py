@@ -38,10 +38,13 @@ with warnings.catch_warnings():
     each_check = estimator_checks.parametrize_with_checks(
         [estimator() for estimator in ESTIMATORS]
         + [lk.LogisticRegression(multiclass=scheme) for scheme in ("ovr", "ovo", "ecoc")]
+        + [lk.LogisticRegression(l1_ratio=ratio) for ratio in (0.5, 1)]
+        + [lk.LogisticRegressionCV(Cs=4, cv=3, l1_ratios=[ratio]) for ratio in (0, 1)]
     )
 
 
 @each_check
+@pytest.mark.filterwarnings("ignore::logitkit.GridEdgeWarning")
 def test_estimator_checks(estimator, check, monkeypatch):
     # Without this, the check under array API dispatch is skipped.
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")

@@ -112,20 +112,55 @@ class Quadratic:
     operations: int
     finished: bool
     def breach_outside(self, gradient: _Array, l1: _Array) -> float: ...
-    def minimise(self, theta: _Array, gradient: _Array, l1: _Array, l2: _Array, direction: _Array, accuracy: float, most_operations: int, workers: Workers) -> float: ...
+    def minimise(
+        self,
+        theta: _Array,
+        gradient: _Array,
+        l1: _Array,
+        l2: _Array,
+        direction: _Array,
+        accuracy: float,
+        most_operations: int,
+        workers: Workers,
+    ) -> float: ...
 
 class GramQuadratic(Quadratic):
     def __init__(self, blocks: _Array, live: _Array, pairs: int) -> None: ...
     def learn(self, direction: _Array, length: float, gradient: _Array) -> None: ...
 
-class ColumnQuadratic(Quadratic):
-    def __init__(self, values: _Array, rows: _Array | None, pointers: _Array, live: _Array, scales: _Array, probabilities: _Array | None) -> None: ...
+class ClassQuadratic(GramQuadratic):
+    def __init__(
+        self, blocks: _Array, live: _Array, pairs: int, total: _Array, shared: _Array
+    ) -> None: ...
 
-def duality_gap(theta: _Array, gradient: _Array, l1: _Array, l2: _Array, loss: float, targets: Targets, residuals: _Array) -> tuple[float, float, float, float]: ...
+class ColumnQuadratic(Quadratic):
+    def __init__(
+        self,
+        values: _Array,
+        rows: _Array | None,
+        pointers: _Array,
+        live: _Array,
+        scales: _Array,
+        probabilities: _Array | None,
+    ) -> None: ...
+
+def duality_gap(
+    theta: _Array,
+    gradient: _Array,
+    l1: _Array,
+    l2: _Array,
+    loss: float,
+    targets: Targets,
+    residuals: _Array,
+) -> tuple[float, float, float, float]: ...
 def pressures(slopes: _Array, inverse_l1: _Array, columns: int) -> _Array: ...
 def extend_path(last: _Array, before: _Array, share: float, stop_at_zero: bool) -> _Array: ...
-def copy_columns(values: _Array, columns: _Array, rows: _Array | None, workers: Workers) -> _Array: ...
-def select_columns(values: _Array, indices: _Array, pointers: _Array, rows: _Array, places: _Array, capacity: int) -> tuple[_Array, _Array, _Array]: ...
+def copy_columns(
+    values: _Array, columns: _Array, rows: _Array | None, workers: Workers
+) -> _Array: ...
+def select_columns(
+    values: _Array, indices: _Array, pointers: _Array, rows: _Array, places: _Array, capacity: int
+) -> tuple[_Array, _Array, _Array]: ...
 def pack(
     x: Matrix, dtype: np.dtype[Any], capacity: int, multiple: int, runs: bool, workers: Workers
 ) -> Matrix | None: ...
@@ -185,11 +220,27 @@ def gram(
     x: Matrix, weights: _Array, workers: Workers, probabilities: _Array | None = None
 ) -> _Array: ...
 def hessian(
-    x: Matrix, weights: _Array, probabilities: _Array | None, penalty: _Array, workers: Workers, every_class: bool = False
+    x: Matrix,
+    weights: _Array,
+    probabilities: _Array | None,
+    penalty: _Array,
+    workers: Workers,
+    every_class: bool = False,
 ) -> tuple[_Array, _Array]: ...
 def solve_hessian(factor: Cholesky, gradient: _Array, out: _Array) -> float: ...
 def newton(
     x: Matrix, targets: Targets, penalty: _Array, theta: _Array, max_steps: int, workers: Workers
+) -> tuple[int, float, float | None]: ...
+def proximal_newton(
+    x: Matrix,
+    targets: Targets,
+    l1: _Array,
+    l2: _Array,
+    theta: _Array,
+    tol: float,
+    most_breach: float,
+    far_intercept: float,
+    workers: Workers,
 ) -> tuple[int, float, float | None]: ...
 def move(start: _Array, direction: _Array, step: float, out: _Array, workers: Workers) -> None: ...
 def penalise(

@@ -174,10 +174,16 @@ class Design:
             self.matrix, targets, theta, out, self.workers, curvature, probabilities, residuals
         )
 
-    def column_sums(self, weights: Array, *, squared: bool = False, order: Literal["C", "F"] = "C") -> Array:
+    def column_sums(
+        self, weights: Array, *, squared: bool = False, order: Literal["C", "F"] = "C"
+    ) -> Array:
         """Features x columns, for `weights` of columns x rows."""
         X = self.source
-        if self.n_features > 4 * X.shape[0] and 2 * self.n_rows > X.shape[0] and not (self.matrix.sparse or self.shifted or squared):
+        if (
+            self.n_features > 4 * X.shape[0]
+            and 2 * self.n_rows > X.shape[0]
+            and not (self.matrix.sparse or self.shifted or squared)
+        ):
             return self._sums_across(weights, order)
         matrix = self.matrix.squared() if squared else self.matrix
         return _core.column_sums(matrix, weights, self.workers, order)

@@ -125,7 +125,7 @@ class LogisticRegressionCV(LinearClassifier):
         given = [0.0] if self.l1_ratios is None else self.l1_ratios
         if np.ndim(given) != 1 or not len(given):
             raise ValueError(f"l1_ratios must be a list of one or more numbers, not {given!r}")
-        ratios = [settings.l1_ratio(ratio, self) for ratio in given]
+        ratios = [settings.l1_ratio(ratio, self, "Each of l1_ratios") for ratio in given]
         return ratios[:1] if self.penalty in ("l1", "l2") else ratios
 
     def _grid(self, given: Given, run: Run, ratios: list[float], Cs: Array | int) -> Array:

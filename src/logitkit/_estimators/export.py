@@ -55,5 +55,7 @@ def to_sklearn(
     if scheme.name == "code" and scheme.code is not None:
         # log σ(±z) is ±z/2 plus a term that all classes share. The penalty is not a softmax's.
         coef, intercept = scheme.code @ coef / 2, scheme.code @ intercept / 2
-        settings = {name: value for name, value in settings.items() if name not in ("C", "l1_ratio")}
+        settings = {
+            name: value for name, value in settings.items() if name not in ("C", "l1_ratio")
+        }
     return linear(coef, intercept, classes, settings)

@@ -18,7 +18,9 @@ def make_folds(cv: Any, X: Any, y: Array, numbers: Array, groups: Any) -> list[t
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         pairs = cv
     else:
-        count = settings.count("cv, unless a splitter or a list of folds,", 5 if cv is None else cv, 2)
+        count = settings.count(
+            "cv, unless a splitter or a list of folds,", 5 if cv is None else cv, 2
+        )
         fold = _stratified(numbers, count)
         pairs = ((fold != own, fold == own) for own in range(count))
     folds = [(_rows(train, len(y)), _rows(test, len(y))) for train, test in pairs]
@@ -42,7 +44,7 @@ def _stratified(numbers: Array, count: int) -> Array:
 
 def _rows(given: Any, n: int) -> Array:
     try:
-        rows = np.arange(n, dtype=np.int64)[np.asarray(given)]
+        rows: Array = np.arange(n, dtype=np.int64)[np.asarray(given)]
     except IndexError as error:
         raise ValueError(f"cv must give the numbers of some of the {n} rows: {error}") from None
     if rows.ndim != 1 or not len(rows):

@@ -129,7 +129,9 @@ def row_weights(
     if sample_weight is not None:
         weights = check_weights(sample_weight, "sample_weight", len(numbers))
     if class_weight is not None:
-        by_class = _class_weights(classes, np.bincount(numbers, weights, len(classes)), class_weight)[numbers]
+        by_class = _class_weights(
+            classes, np.bincount(numbers, weights, len(classes)), class_weight
+        )[numbers]
         weights = by_class if weights is None else weights * by_class
     if weights is not None and not weights.any():
         raise ValueError("Every row's weight is zero; at least one must be non-zero")

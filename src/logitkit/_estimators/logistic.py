@@ -125,18 +125,16 @@ class LogisticRegression(LinearClassifier):
         strength, ratio = self._strength_and_ratio()
         with running(self, given) as run:
             training = Training(self, given, ratio, run)
-            if training.l1_ratio:
-                # Packing can move the centre, which a warm start must share.
-                lasso = training.lasso(1)
-                [fit] = lasso.path([strength], self._warm_start(training))
-            else:
-                fit = training.ridge(strength).fit(self._warm_start(training))
+            fit = training.fit(strength, self._warm_start)
             training.warn_about_columns(penalised=strength > 0)
-        warn_about_end(training.finish(fit).end, fit.gap)
+        warn_about_end(fit.end, fit.gap)
         return self._keep_fit(fit, Outline.of(training))
 
     def _keep_fit(self, fit: Fit, outline: Outline) -> Self:
         self._keep(fit.whole(len(outline.center)), *outline[:4])
+        if outline.scheme.code is None:
+            # A softmax's intercepts are free to shift together.
+            self.intercept_ -= self.intercept_.sum() / len(self.intercept_)
         self.n_iter_, self.optimality_gap_ = np.array(fit.steps), fit.gap
         self._needs_offset, self._predicts_in_float32 = outline[4:]
         return self

@@ -80,7 +80,9 @@ def logistic_path(
     given = Given.check(X, y, sample_weight, offset)
     with running(template, given) as run:
         training = Training(template, given, ratio, run)
-        lasso = training.lasso(Cs if isinstance(Cs, int) else len(Cs)) if training.l1_ratio else None
+        lasso = (
+            training.lasso(Cs if isinstance(Cs, int) else len(Cs)) if training.l1_ratio else None
+        )
         if isinstance(Cs, int):
             ends = grid.lasso_ends(lasso.top, span) if lasso else grid.ridge_ends(training)
             Cs = np.geomspace(*ends, Cs)

@@ -26,7 +26,9 @@ class HeldOut:
         if not len(self.rows):
             raise ValueError("A fold holds out only rows whose sample_weight is zero")
         self.numbers = given.numbers[self.rows]
-        self.weights = np.ones(len(self.rows)) if given.weights is None else given.weights[self.rows]
+        self.weights = (
+            np.ones(len(self.rows)) if given.weights is None else given.weights[self.rows]
+        )
         self.shares = self.weights / self.weights.sum()
 
     def predict(self, model: LogisticRegression, output: Output) -> Array:
@@ -100,7 +102,7 @@ def make_score(scoring: Any) -> Score:
             raise ValueError(f"scoring must be a name or a callable, not {scoring!r}")
         if scoring in _BUILT_IN:
             return _BUILT_IN[scoring]
-        scoring = _named_by_sklearn(scoring)
+        scoring = _named_by_sklearn(str(scoring))
 
     def score(model: LogisticRegression, held: HeldOut) -> float:
         extras = {} if held.given.weights is None else {"sample_weight": held.weights}

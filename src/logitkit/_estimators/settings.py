@@ -55,14 +55,14 @@ def rescale_factor(value: Any) -> float | None:
     return factor
 
 
-def l1_ratio(value: Any, model: Any) -> float:
+def l1_ratio(value: Any, model: Any, name: str = "l1_ratio") -> float:
     """The ratio, unless the model's `penalty`, as scikit-learn's older code sets it, decides."""
     if model.solver not in _SOLVERS:
         raise ValueError(f"solver must be one of {_SOLVERS}, not {model.solver!r}")
     if model.penalty not in _PENALTIES:
         raise ValueError(f"penalty must be one of {_PENALTIES}, not {model.penalty!r}")
     if value is not None and not (isinstance(value, _NUMBERS) and 0 <= value <= 1):
-        raise ValueError(f"l1_ratio must be a number from 0 to 1, not {value!r}")
+        raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
     return {"l1": 1.0, "l2": 0.0}.get(model.penalty, float(value or 0))
 
 

@@ -13,8 +13,8 @@ from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from logitkit._runtime import Workers
 from logitkit._solvers.lasso import Lasso
-from logitkit._solvers.proximal import Task
 from logitkit._solvers.position import NotFinite
+from logitkit._solvers.proximal import Task, solve_if_tiny
 from logitkit._solvers.rank import dependent_columns
 from logitkit._solvers.result import End, Fit
 from logitkit._solvers.ridge import PINNED, Ridge
@@ -71,7 +71,9 @@ def running(options: Settings, given: Given) -> Iterator[Run]:
         settings.progress_bar(options.verbose, None, "pass") as advance,
     ):
         try:
-            yield Run(workers, (lambda gap: advance(1, f"gap {gap:.0e}")) if options.verbose else None)
+            yield Run(
+                workers, (lambda gap: advance(1, f"gap {gap:.0e}")) if options.verbose else None
+            )
         except NotFinite:
             inputs.refuse_non_finite(given.data, given.names)
             raise ValueError(
@@ -115,7 +117,11 @@ class Training:
             # The solver never reads rows without weight.
             inputs.refuse_non_finite(given.data, given.names)
             kept = weights.nonzero()[0]
-            rows, numbers, weights = kept if rows is None else rows[kept], numbers[kept], weights[kept]
+            rows, numbers, weights = (
+                kept if rows is None else rows[kept],
+                numbers[kept],
+                weights[kept],
+            )
         if rows is not None:
             present, numbers = labels.encode(numbers)
             classes = classes[present]
@@ -135,12 +141,24 @@ class Training:
         penalty[-1] = 0 if self.intercept else PINNED
         return Ridge(self.design, self.targets, penalty, self.tol, self.max_iter, self.report)
 
-    def lasso(self, points: int) -> Lasso:
-        """Ready to be solved at so many strengths."""
+    def task(self) -> Task:
         l1 = self.factors * self.units
         penalties = l1 * self.l1_ratio, l1 * (self.units * (1 - self.l1_ratio))
-        task = Task(self.design, self.targets, *penalties, self.intercept, self.report)
-        return Lasso(task, self.tol, self.max_iter, points)
+        return Task(self.design, self.targets, *penalties, self.intercept, self.report)
+
+    def lasso(self, points: int) -> Lasso:
+        """Ready to be solved at so many strengths."""
+        return Lasso(self.task(), self.tol, self.max_iter, points)
+
+    def fit(self, strength: float, start: Callable[["Training"], Array | None]) -> Fit:
+        """`start` is asked late, as packing can move the centre that it must share."""
+        if not self.l1_ratio:
+            return self.finish(self.ridge(strength).fit(start(self)))
+        fit = solve_if_tiny(self.task(), strength, self.tol, self.max_iter)
+        if fit is None:
+            lasso = self.lasso(1)
+            [fit] = lasso.path([strength], start(self))
+        return self.finish(fit)
 
     def finish(self, fit: Fit) -> Fit:
         if not self.intercept:
@@ -163,9 +181,9 @@ class Training:
             shown = dependent[:100] if self.names is None else self.names[dependent[:100]].tolist()
             warn(
                 CollinearityWarning,
-                f"The columns {shown}{' and more' * (len(dependent) > 100)} are constant or linearly "
-                "dependent, so without a penalty their coefficients are not unique. Drop the "
-                "redundant ones, or use a finite C.",
+                f"The columns {shown}{' and more' * (len(dependent) > 100)} are constant or "
+                "linearly dependent, so without a penalty their coefficients are not unique. Drop "
+                "the redundant ones, or use a finite C.",
             )
 
 

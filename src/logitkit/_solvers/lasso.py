@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from logitkit._layouts import Work
 from logitkit._loss import one_classifier
 from logitkit._solvers.proximal import Task
@@ -34,7 +32,9 @@ class Lasso:
             design.repack(Work(1, passes * len(code), all_rows=bool(code.all())))
             parts = (one_classifier(task.targets, code, column) for column in range(len(code)))
             tasks = [
-                task._replace(design=design.take(rows) if len(rows) < design.n_rows else design, targets=own)
+                task._replace(
+                    design=design.take(rows) if len(rows) < design.n_rows else design, targets=own
+                )
                 for rows, own in parts
             ]
         self.followers = [Follower(task, tol, max_steps) for task in tasks]
@@ -51,7 +51,9 @@ class Lasso:
 
         # Short steps would only contend for the interpreter.
         cycles = self.design.pass_cycles(1)
-        paths = self.design.workers.each(whole_path, range(len(self.followers)), 100 * cycles * (cycles > 1e6))
+        paths = self.design.workers.each(
+            whole_path, range(len(self.followers)), 100 * cycles * (cycles > 1e6)
+        )
         return (side_by_side(list(fits)) for fits in zip(*paths, strict=True))
 
 
@@ -88,7 +90,7 @@ class Follower:
             self.set.survey([self.set.solver.residuals], [stage])
 
     def _ahead(self, waiting: list[float], near: bool) -> int:
-        """How many points to solve before one pass checks them all. A miss wastes the later ones."""
+        """How many points to solve before one pass checks them all. A miss wastes the rest."""
         if not near or self.set.is_whole:
             return 1
         design, columns = self.task.design, self.task.targets.columns

@@ -8,16 +8,18 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._design import Design
+from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.position import NotFinite, shrinkage
 from logitkit._solvers.quadratics import Point
-from logitkit._solvers.result import End
+from logitkit._solvers.result import End, Fit
 from logitkit._solvers.stepper import Stepper
 from logitkit._storage import Array
 
 # The L1 penalty on an intercept that must stay zero.
 _PINNED = 1e150
-import os
-TRACE=os.environ.get("TRACE")
+# How far from its optimum an intercept is taken to be, at most, before the steps are short.
+_FAR_INTERCEPT = 30
+_POLISHED = 1e-9
 
 
 class Task(NamedTuple):
@@ -31,6 +33,36 @@ class Task(NamedTuple):
     intercept: bool
     progress: Callable[[float], object] | None
 
+    def penalties(self) -> Array:
+        """The L1 and L2 penalties at a strength of 1, each columns x (features + 1)."""
+        both = np.zeros((2, self.targets.columns, len(self.l1) + 1))
+        both[0, :, :-1], both[1, :, :-1] = self.l1, self.l2
+        return both
+
+    def start(self) -> Array:
+        """The base rates, columns x (features + 1)."""
+        theta = np.zeros((self.targets.columns, len(self.l1) + 1))
+        if self.intercept:
+            theta[:, -1] = base_rates(self.targets, class_totals(self.targets))
+        return theta
+
+
+def solve_if_tiny(task: Task, strength: float, tol: float, max_steps: int) -> Fit | None:
+    """Plain steps without the interpreter. None if they do not suit the task, or fall short."""
+    design, targets = task.design, task.targets
+    size = targets.columns * (design.n_features + 1)
+    single = targets.code is None or targets.columns == 1
+    if not single or size * size * (design.n_rows + 5 * size) > 3e6 or max_steps < 100:
+        return None
+    if task.progress or not task.l1.all():
+        return None
+    (l1, l2), theta = strength * task.penalties(), task.start()
+    l1[:, -1] = 0 if task.intercept else _PINNED
+    steps, value, gap = _core.proximal_newton(
+        design.matrix, targets, l1, l2, theta, tol, _POLISHED, _FAR_INTERCEPT, design.workers
+    )
+    return None if gap is None else Fit(theta.T, value, gap / value, [steps], End.OPTIMUM)
+
 
 class Proximal:
     """`theta` is columns x (features + 1). The curvature is kept from strength to strength.
@@ -40,8 +72,7 @@ class Proximal:
 
     def __init__(self, task: Task, theta: Array, value: float) -> None:
         self.task, self.theta, design = task, theta, task.design
-        self._units = np.zeros((2, *theta.shape))
-        self._units[0, :, :-1], self._units[1, :, :-1] = task.l1, task.l2
+        self._units = task.penalties()
         self._has_free_features = not task.l1.all()
         self.gradient, self._trial_gradient, self._direction = np.empty((3, *theta.shape))
         self.residuals, self._curvature = np.empty((2, len(theta), design.n_rows))
@@ -71,22 +102,26 @@ class Proximal:
             target = tol * self.value
             # An unpenalised slope adds itself times the way that is left. That way is short once
             # the steps are, and even before then an intercept is not far off.
-            way = 0.01 if gain <= target else math.inf if self._has_free_features else 30
-            if (gap := self.gap + way * self._free_slopes) <= target:
+            way = (
+                0.01 if gain <= target else math.inf if self._has_free_features else _FAR_INTERCEPT
+            )
+            gap = self.gap + way * self._free_slopes
+            # The optimality conditions hold closely too, and to the last digits where that is free.
+            polish = stepper.is_cheap and tol <= 1e-7 and not near
+            settled = self._breach <= (_POLISHED if polish else 1e3 * tol) or idle > 1
+            if gap <= target and (settled or self.steps >= max_steps):
                 self.gap = gap
                 return End.OPTIMUM
             if self.steps >= max_steps:
                 return End.OUT_OF_STEPS
             at = Point(self.theta, self.gradient, self._curvature, self._probabilities)
-            fresh = stepper.renew(at, self._breach, rate, stuck=idle > 1)
+            stepper.renew(at, self._breach, rate, stuck=idle > 1)
             needed = target / (self.gap + 1e-300)
             slope = stepper.find(at, self._direction, max(self.gap / self.value, 0.3 * needed))
             self.steps += 1
             if near and self._is_last(slope, target):
-                if TRACE: print("   free")
                 return End.OPTIMUM
             before, gain, length = gain, abs(slope) / 2, self._step(slope)
-            if TRACE: import time;print(f"{time.perf_counter()%100:8.4f} s={strength:.4g} p={self.task.design.n_features} nz={np.count_nonzero(self.theta)} {type(stepper.kind).__name__:8s}{'*' if fresh else ' '} v={self.value:.12g} gain={gain:.1e} gap={self.gap/self.value:.1e} br={self._breach:.1e} len={length:.2g} sw={stepper.model.operations/(1+np.count_nonzero(self.theta)):.0f}")
             rate = gain / before if length == 1 and gain < 0.02 * self.value and before else 1
             idle += 1
             if self._breach < least_breach / 2:
@@ -160,4 +195,6 @@ class Proximal:
 
     def _falls(self, slope: float) -> bool:
         """Rounding can hide a small gain, but the slopes at the two ends still show it."""
-        return float(((self._trial_gradient - self.gradient) * self._direction).sum()) < -1.9 * slope
+        return (
+            float(((self._trial_gradient - self.gradient) * self._direction).sum()) < -1.9 * slope
+        )

@@ -15,6 +15,8 @@ from logitkit._storage import Array, Csr
 _MEMORY = 2**30
 # Sampled rows for each unknown of a softmax.
 _PAIR_ROWS = 12
+# Leaves a softmax's flat directions a trace of curvature, well above the rounding.
+_SHARED_LIFT = 1e-6
 
 
 class Point(NamedTuple):
@@ -46,7 +48,9 @@ class Kind:
 
     def __init__(self, design: Design, targets: _core.Targets, intercept: bool) -> None:
         self.design, self.columns, self.intercept = design, targets.columns, intercept
-        self.weights = np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
+        self.weights = (
+            np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
+        )
 
     def cost(self, unknowns: int, features: int) -> Cost | None:
         """None if the model does not suit the problem or is too large."""
@@ -61,13 +65,15 @@ class Kind:
         design = self.design
         if 10 * features > 6 * design.n_features - 600:
             return False
-        return isinstance(design.source, Csr) or 8 * features * design.n_rows < max(design.budget, 2**26)
+        return isinstance(design.source, Csr) or 8 * features * design.n_rows < max(
+            design.budget, 2**26
+        )
 
     def _live_columns(self, live: Array) -> tuple[Design, Array]:
         """A design that has them; and the unknowns of all its columns, in the same form."""
         if not self._narrows(1):
             return self.design, live | True
-        used = live.any(axis=0)
+        used = np.asarray(live.any(axis=0))
         used[-1] = True
         features = used[:-1].nonzero()[0]
         if len(features) and self._narrows(len(features)):
@@ -77,7 +83,11 @@ class Kind:
     def _width(self, features: int) -> tuple[int, float]:
         """The columns that a Gram matrix will have, and its cost beside that of all."""
         p = self.design.n_features
-        return (features, min(2 * features / p, 1) * features / p) if self._narrows(features) else (p, 1)
+        return (
+            (features, min(2 * features / p, 1) * features / p)
+            if self._narrows(features)
+            else (p, 1)
+        )
 
 
 class Transposed(NamedTuple):
@@ -98,9 +108,9 @@ class Columns(Kind):
         length = len(X.values) / design.n_features if isinstance(X, Csr) else design.n_rows
         # The sparse columns in use are the fuller ones, the more so with many classes.
         per_entry = 6 * self.columns**0.25 if isinstance(X, Csr) else 1
-        move = 60 + length * per_entry * min(self.columns, 2)
+        move: float = 60 + length * per_entry * min(self.columns, 2)
         if 8 * length * (2 * design.n_features + unknowns) > max(_MEMORY, design.budget):
-            move *= 1e6
+            move *= 10**6
         return Cost(CALL_CYCLES + 3 * unknowns * move, move, (10, 10, 200), (2, 3, 70))
 
     @functools.cached_property
@@ -126,25 +136,30 @@ class Columns(Kind):
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         scales = np.sqrt(at.curvature[0] if at.probabilities is None else self.weights)
-        return _core.ColumnQuadratic(*self.transposed[:3], np.flatnonzero(live), scales, at.probabilities)
+        return _core.ColumnQuadratic(
+            *self.transposed[:3], np.flatnonzero(live), scales, at.probabilities
+        )
 
 
 class Blocks(Kind):
     """A Gram matrix for each class, from a sample of the rows that matter to it."""
 
-    pairs = 40
+    pairs = 20
 
     def cost(self, unknowns: int, features: int) -> Cost | None:
         design, (side, share) = self.design, self._width(features)
-        if 16 * self.columns * side * side > _MEMORY:
+        if 32 * self.columns * side * side > _MEMORY:
             return None
-        block = 2 * share * sampling.gram_cycles(design) + 25 * design.n_rows + 400_000
+        block = (
+            2 * share * sampling.gram_cycles(design, self.columns) + 25 * design.n_rows + 400_000
+        )
         build = self.columns * block + 2 * design.pass_cycles(self.columns)
         build += unknowns**3 / self.columns**2 / 2
         if self.columns == 1:
             return Cost(build, 100 + side / 2, (3, 25, 200), (0.3, 7, 50))
-        # What the classes have in common is left to the corrections.
-        return Cost(build, 100 + side, (4, 200, 3000), (2, 100, 1000))
+        return Cost(
+            build + self.columns * side**3 / 4, 100 + 3 * side, (3, 40, 600), (0.5, 15, 100)
+        )
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         design, live = self._live_columns(live)
@@ -155,10 +170,35 @@ class Blocks(Kind):
 
         def fill(column: int) -> None:
             own = at.curvature[column], sizes, squares[:, column], theta[column, :-1]
-            blocks[column] = sampling.gram(design, *own, single=False, draw=column)
+            blocks[column] = sampling.gram(
+                design, *own, single=False, draw=column, among=self.columns
+            )
 
-        design.workers.each(fill, range(self.columns), self.columns * sampling.gram_cycles(design))
-        return _core.GramQuadratic(blocks, np.flatnonzero(live), self.pairs)
+        design.workers.each(
+            fill, range(self.columns), self.columns * sampling.gram_cycles(design, self.columns)
+        )
+        if self.columns == 1:
+            return _core.GramQuadratic(blocks, np.flatnonzero(live), self.pairs)
+        return self._coupled(blocks, np.flatnonzero(live))
+
+    def _coupled(self, blocks: Array, live: Array) -> _core.Quadratic:
+        """Takes out what the classes share, and makes up for the diagonal's loss by that."""
+        workers, side = self.design.workers, blocks.shape[1]
+        workers.limit_blas()
+        lower, gain = np.tri(side, k=-1, dtype=bool), self.columns / (self.columns - 1)
+        for block in blocks:
+            block[:] = gain * np.where(lower, block.T, block)
+        total = (1 + _SHARED_LIFT) * blocks.sum(axis=0)
+        root = total.copy()
+        factor = _core.Cholesky(root, 1e-14, workers, lift=True)
+        inverse_root = np.ascontiguousarray(np.triu(root).T)
+        factor.solve(inverse_root)
+        shared = np.empty(blocks.shape)
+        cycles = blocks.size * side / 8
+        workers.each(
+            lambda k: np.matmul(blocks[k], inverse_root, shared[k]), range(self.columns), cycles
+        )
+        return _core.ClassQuadratic(blocks, live, self.pairs, total, shared)
 
 
 class Pairs(Kind):
@@ -174,10 +214,14 @@ class Pairs(Kind):
         side = min(2 * unknowns / self.columns, features)
         rows = min(n, _PAIR_ROWS * unknowns / count + side)
         filled = side * min(3 * self.design.matrix.entries / (n * self.design.n_features), 1)
-        per_row = min(side * (side / 10 + 8), 2 * filled**2 + 200) if isinstance(self.design.source, Csr) else side * (side / 10 + 8)
+        per_row = (
+            min(side * (side / 10 + 8), 2 * filled**2 + 200)
+            if isinstance(self.design.source, Csr)
+            else side * (side / 10 + 8)
+        )
         build = count * (rows * per_row + 30 * side**2 + 20 * n + 500_000)
         build += 2 * self.design.pass_cycles(self.columns) + unknowns**3 / 25
-        return Cost(build, 100 + unknowns, (4, 20, 200), (0.4, 6, 50))
+        return Cost(build, 100 + unknowns, (7, 20, 400), (0.4, 6, 50))
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         design, live, shares = self.design, live.copy(), at.probabilities
@@ -228,7 +272,12 @@ class Exact(Kind):
             return None
         gram = design.n_rows * design.gram_cycles(max(1, self.columns * (self.columns - 1) // 2))
         build = share * gram + (share < 1) * design.pass_cycles(2) + 8 * size**2 + unknowns**3 / 10
-        return Cost(build + 20_000, 30 + size / 2, (5, 10, 60), (0.15, 2, 10) if design.n_rows > 20 * size else (0.4, 4, 20))
+        return Cost(
+            build + 20_000,
+            30 + size / 2,
+            (5, 10, 60),
+            (0.15, 2, 10) if design.n_rows > 20 * size else (0.4, 4, 20),
+        )
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         design, live = self._live_columns(live)

@@ -43,7 +43,9 @@ class Fit:
         if self.features is None:
             return self.theta[features]
         places = self.features.searchsorted(features)
-        return np.where((np.append(self.features, -1)[places] == features)[:, None], self.theta[places], 0)
+        return np.where(
+            (np.append(self.features, -1)[places] == features)[:, None], self.theta[places], 0
+        )
 
 
 def side_by_side(fits: list[Fit]) -> Fit:

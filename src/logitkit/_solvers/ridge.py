@@ -73,7 +73,10 @@ class Ridge:
                 start = guess if close else min(guess, start, key=problem._value)
             problem.models = problem.models if close else None
             fit = problem.fit(start) if apart else problem._direct(start, trusted=True)
-            trail = [*(point for point in trail[-1:] if point[0] > scale), (scale, np.ascontiguousarray(fit.theta))]
+            trail = [
+                *(point for point in trail[-1:] if point[0] > scale),
+                (scale, np.ascontiguousarray(fit.theta)),
+            ]
             yield fit
 
     def _scaled(self, scale: float, penalty: Array | None = None) -> "Ridge":
@@ -90,7 +93,7 @@ class Ridge:
         """The steps that cost as much as a move to the row space."""
         design, columns = self.design, self.targets.columns
         pass_cycles = design.pass_cycles(columns) + 50 * design.n_features * columns
-        return reduction.row_space_cycles(design) / pass_cycles
+        return float(reduction.row_space_cycles(design) / pass_cycles)
 
     def _one_by_one(self, X: Csr, code: Array, start: Array | None) -> Fit:
         """Classifiers that see few rows of wide, sparse data also see few of its columns."""
@@ -139,7 +142,10 @@ class Ridge:
 
     def _direct(self, start: Array | None, *, trusted: bool = False) -> Fit:
         design, (columns, problems) = self.design, self.shape
-        totals, theta = class_totals(self.targets), np.zeros((len(self.penalty), columns * problems))
+        totals, theta = (
+            class_totals(self.targets),
+            np.zeros((len(self.penalty), columns * problems)),
+        )
         if not self.penalty[-1]:
             theta[-1] = base_rates(self.targets, totals)
         size = theta.size

@@ -31,15 +31,15 @@ def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Ar
     return np.concatenate([rows, certain]), weights
 
 
-def _size(design: Design) -> int:
-    """Four rows a feature, or up to forty where they are cheap."""
+def _size(design: Design, count: int) -> int:
+    """Four rows a feature, or up to forty where `count` such matrices are cheap."""
     p = design.n_features
-    affordable = 1e8 / design.gram_cycles(1, single=True)
+    affordable = 1e8 / count / design.gram_cycles(1, single=True)
     return min(design.n_rows, int(max(4 * p, min(40 * p, affordable), 1000)))
 
 
-def gram_cycles(design: Design) -> float:
-    return _size(design) * design.gram_cycles(1, single=True)
+def gram_cycles(design: Design, among: int = 1) -> float:
+    return _size(design, among) * design.gram_cycles(1, single=True)
 
 
 def row_sizes(design: Design, diagonal: Array) -> Array:
@@ -59,12 +59,14 @@ def gram(
     *,
     single: bool,
     draw: int = 0,
+    among: int = 1,
 ) -> Array:
     """The upper triangle of the weighted Gram matrix, whose exact `diagonal` is known.
 
-    Rows are drawn in proportion to weight times size. The result is safely positive definite.
+    Rows are drawn in proportion to weight times size, and fewer if it is one `among` many. The
+    result is safely positive definite.
     """
-    count, mass = _size(design), weights.sum()
+    count, mass = _size(design, among), weights.sum()
     sampled = count < design.n_rows
     if sampled:
         picks, factors = draw_rows(weights * sizes, count, (0.5 + 0.618 * draw) % 1)

@@ -14,13 +14,16 @@ from logitkit._storage import Array
 _DEAR_PASS = 1e6
 _FINEST = 1e-4
 
+
 class Stepper:
     kind: Kind
     cost: Cost
 
     def __init__(self, design: Design, targets: _core.Targets, intercept: bool) -> None:
         self.design = design
-        self._kinds = [kind(design, targets, intercept) for kind in (Columns, Blocks, Pairs, Exact)]
+        self._kinds: list[Kind] = [
+            kind(design, targets, intercept) for kind in (Columns, Blocks, Pairs, Exact)
+        ]
         self._every_kind = self._kinds
         self._pass = design.pass_cycles(targets.columns) + 2 * CALL_CYCLES
         self.model: _core.Quadratic | None = None
@@ -40,13 +43,18 @@ class Stepper:
             self._all = np.ones((targets.columns, side), bool)
             self.kind, self.cost, self._unknowns = self._kinds[-1], cost, self._all.size
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether another Newton step would cost next to nothing."""
+        return self._pass < _DEAR_PASS and (self.model is None or isinstance(self.kind, Exact))
+
     def begin(self, l1: Array, l2: Array, *, near: bool) -> None:
         """A new strength, which may be `near` the last."""
         self._l1, self._l2, self._near, self._on_strength = l1, l2, near, 0
         # Curvature can vanish within a step. Damping keeps a margin's change to a few units.
         self._damping, self._care, self._steps = 0.3, 1.0, 0
 
-    def renew(self, at: Point, breach: float, rate: float, *, stuck: bool) -> bool:
+    def renew(self, at: Point, breach: float, rate: float, *, stuck: bool) -> None:
         """Builds a model, unless the last one will do. Its last step shrank the gain by `rate`."""
         self._steps += 1
         if self._steps > 8 and rate > 0.25:
@@ -54,13 +62,13 @@ class Stepper:
             self._care = max(self._care / 2, _FINEST)
         upgrade = self._on_strength > self._patience
         if self._all is None and not upgrade and self._will_do(at, breach, rate, stuck):
-            return False
+            return
         # Two large models need not be held at once.
         self.model, self._built_floor, self._fall = None, self._floor, 0
         at = self._with_floor(at) if self._floor else at
         if self._all is not None:
             self.model = self.kind.build(at, self._all)
-            return True
+            return
         live = (at.theta != 0) | (abs(at.gradient) >= self._l1)
         self._unknowns = int(np.count_nonzero(live))
         if upgrade or self._unknowns > 1.5 * self._chosen_for:
@@ -72,7 +80,6 @@ class Stepper:
         self._built_at = at.curvature.copy() if exact else None
         self._spend(self.cost.build)
         self._on_model = 0
-        return True
 
     def try_harder(self) -> bool:
         """Turns to a better model, or to solving this one closely. False if neither is left."""
@@ -94,7 +101,11 @@ class Stepper:
         if isinstance(self.kind, Exact):
             return not (stuck or (paid and rate > 0.003))
         # The same point would give the same sample again, without the corrections.
-        changed = self._fall > 3e-4 or self._floor < self._built_floor or self._on_model > 10 * self.cost.build
+        changed = (
+            self._fall > 3e-4
+            or self._floor < self._built_floor
+            or self._on_model > 10 * self.cost.build
+        )
         return not (paid and changed and rate > 0.1)
 
     def _with_floor(self, at: Point) -> Point:
@@ -147,14 +158,16 @@ class Stepper:
         if isinstance(kind, Columns):
             means, accuracy = kind.transposed.means, min(max(accuracy, 1e-3), kind.accuracy)
             pull = gradient + l2 * at.theta
-            breaches = np.where(at.theta == 0, abs(pull) - self._l1, abs(pull + np.copysign(self._l1, at.theta)))
+            breaches = np.where(
+                at.theta == 0, abs(pull) - self._l1, abs(pull + np.copysign(self._l1, at.theta))
+            )
             damping = self._damping * np.maximum(breaches, 0) * kind.transposed.largest
             damping[:, -1] = 0
             gradient, l2 = gradient - gradient[:, -1:] * means - damping * at.theta, l2 + damping
         else:
             accuracy = kind.accuracy
-        care = 1 if isinstance(kind, Exact) else self._care
-        limit = int(max(200 * self._unknowns, 3e6 / self.cost.move))
+        care = 1 if isinstance(kind, Exact | Blocks) else self._care
+        limit = int(max(200 * self._unknowns, (3e6 + 5 * self._pass) / self.cost.move))
         vectors = at.theta, gradient, self._l1, l2, direction
         slope = self.model.minimise(*vectors, accuracy * care, limit, self.design.workers)
         if means is not None:

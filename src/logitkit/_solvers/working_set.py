@@ -6,7 +6,6 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._layouts import Work
-from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.position import NotFinite
 from logitkit._solvers.proximal import Proximal, Task
 from logitkit._solvers.result import End, Fit
@@ -40,25 +39,33 @@ class WorkingSet:
 
     def _null_model(self) -> tuple[Array, Array]:
         """The fit of the intercept and the unpenalised features, and its residuals."""
-        task, targets, free = self.task, self.task.targets, self.features
-        part = task.design.columns(free) if len(free) else task.design.stand_in(np.zeros((task.design.n_rows, 1)), None)
-        theta, self._separated = np.zeros((part.n_features + 1, targets.columns)), False
+        task, targets, free, design = self.task, self.task.targets, self.features, self.task.design
+        # The kernels need a column, so an empty one stands in for none.
+        part = (
+            design.columns(free)
+            if len(free)
+            else design.stand_in(np.zeros((design.n_rows, 1)), None)
+        )
+        theta, self._separated = task.start()[:, -2:].T.copy(), False
         if len(free) or (targets.offset is not None and task.intercept):
-            penalty = np.append(np.full(part.n_features, not len(free)), 0 if task.intercept else PINNED)
+            penalty = np.full(part.n_features + 1, 0.0 if len(free) else 1.0)
+            penalty[-1] = 0 if task.intercept else PINNED
             fit = Ridge(part, targets, penalty, 1e-12, 1000).fit(None)
             theta, self._separated = fit.theta, fit.end is End.SEPARATED
-        elif task.intercept:
-            theta[-1] = base_rates(targets, class_totals(targets))
-        theta[-1] *= task.intercept
+            theta[-1] *= task.intercept
         residuals = np.empty((targets.columns, part.n_rows))
         part.gradient(targets, theta, np.empty_like(theta), residuals=residuals)
         return theta[-1 - len(free) :].T.copy(), residuals
 
     def resume(self, start: Array, strength: float) -> bool:
         """Goes on from another model, if that is better at this strength."""
-        task, p = self.task, self.task.design.n_features
-        null = self._as_fit(self.trail[-1][1]).whole(p)
-        losses = [task.design.gradient(task.targets, theta, np.empty_like(theta))[0] for theta in (null, start)]
+        task = self.task
+        null = np.zeros(start.shape)
+        null[np.append(self.features, -1)] = self.trail[-1][1].T
+        losses = [
+            task.design.gradient(task.targets, theta, np.empty_like(theta))[0]
+            for theta in (null, start)
+        ]
         size = abs(start[:-1].T)
         if not losses[1] + strength * (size * (task.l1 + task.l2 * size / 2)).sum() < losses[0]:
             return False
@@ -90,16 +97,18 @@ class WorkingSet:
         """The pressures at a strength, by their trend if it is near those that were surveyed."""
         (older, before), (newer, last) = self._surveys[0], self._surveys[-1]
         if not 0.3 * older < 0.6 * newer < strength < newer < older:
-            return last.copy()
+            return np.array(last)
         expected: Array = last + (last - before) * ((newer - strength) / (older - newer))
         return expected
 
     def suits_a_leap(self, strength: float) -> bool:
         """On tall data that needs most of its columns anyway, stages would only cost passes."""
         design = self.task.design
-        if design.n_rows < 10 * design.n_features or self.task.targets.columns * design.n_features > 1000:
+        if design.n_rows < 10 * design.n_features or self.task.targets.columns > 1:
             return False
-        return self.is_whole or self._wants_all(int(np.count_nonzero(self._surveys[-1][1] > strength)) // 2)
+        return self.is_whole or self._wants_all(
+            int(np.count_nonzero(self._surveys[-1][1] > strength)) // 2
+        )
 
     def _wants_all(self, count: int) -> bool:
         design, p = self.task.design, self.task.design.n_features
@@ -147,13 +156,7 @@ class WorkingSet:
     def fit(self, steps: int, end: End) -> Fit:
         """The solver's result."""
         solver = self.solver
-        fit = self._as_fit(solver.theta)
-        fit.value, fit.gap, fit.steps = solver.value, solver.gap / solver.value, [steps]
-        fit.end = End.SEPARATED if self._separated else end
-        return fit
-
-    def _as_fit(self, theta: Array) -> Fit:
-        if len(theta) > 1:
-            theta = theta.copy()
-            theta[:, -1] -= theta[:, -1].mean()
-        return Fit(theta.T, math.nan, math.nan, [], End.OPTIMUM, self.features)
+        end = End.SEPARATED if self._separated else end
+        return Fit(
+            solver.theta.T, solver.value, solver.gap / solver.value, [steps], end, self.features
+        )

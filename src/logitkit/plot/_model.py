@@ -1,4 +1,4 @@
-"""Pictures of a fitted model. Each function draws on `ax`, or on a new figure, and returns it."""
+"""Pictures of one fitted model."""
 
 from __future__ import annotations
 
@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from logitkit.plot._common import (
+    BLUE,
+    GREY,
+    MOST_COLOURS,
+    RED,
+    check_fitted,
+    name_classes,
+    name_classifiers,
+    new_axes,
+)
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["confusion", "loss_curve", "weights"]
-
-_BLUE, _RED, _GREY = "#2166ac", "#c43c3c", "#b8b8b8"
-_MAX_COLOURED_CURVES = 10  # matplotlib's colours repeat after ten.
 _MAX_LABELS = 20  # Beyond this many rows or columns, text in the cells would overlap.
 _MIN_IMAGE_SIDE = 8  # 4, 9 or 16 columns are far more often a table than an image.
 
@@ -24,22 +31,22 @@ def loss_curve(
     model: Any, *, class_names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw a descent estimator's loss against the epoch, one curve a classifier."""
-    _check_fitted(model)
+    check_fitted(model)
     if not hasattr(model, "loss_curve_"):
         raise ValueError(f"{type(model).__name__} has no loss_curve_: only descent records one")
     losses = np.asarray(model.loss_curve_)
-    ax = ax or _new_axes(6.5, 4)
+    ax = ax or new_axes(6.5, 4)
     style: dict[str, Any] = {"marker": "o"} if len(losses) == 1 else {}
     if losses.ndim == 1:
-        ax.plot(losses, color=_BLUE, **style)
+        ax.plot(losses, color=BLUE, **style)
     else:
-        names = _classifier_names(model, class_names)
-        if len(names) <= _MAX_COLOURED_CURVES:
+        names = name_classifiers(model, class_names)
+        if len(names) <= MOST_COLOURS:
             ax.plot(losses, label=names, linewidth=1.3, **style)
         else:
-            curves = ax.plot(losses, color=_GREY, linewidth=0.6, **style)
+            curves = ax.plot(losses, color=GREY, linewidth=0.6, **style)
             curves[0].set_label(f"{len(curves)} classifiers")
-            ax.plot(losses.mean(axis=1), color=_BLUE, linewidth=2, label="mean", **style)
+            ax.plot(losses.mean(axis=1), color=BLUE, linewidth=2, label="mean", **style)
         columns = 5 if max(map(len, names)) <= 3 else 2
         ax.legend(ncols=columns, frameon=False, handlelength=1.2, columnspacing=1.2)
     # The first few steps would otherwise flatten all the rest against the axis.
@@ -67,7 +74,7 @@ def weights(
     when they fill a square of at least 8x8. Otherwise the 20 features with the largest weights
     are drawn, as bars for one classifier and as a table for several.
     """
-    _check_fitted(model)
+    check_fitted(model)
     coef = np.asarray(model.coef_)
     n_features = coef.shape[1]
     if feature_names is None:
@@ -80,12 +87,12 @@ def weights(
     if feature_names is not None and len(feature_names) != n_features:
         raise ValueError(f"there are {len(feature_names)} feature_names for {n_features} features")
 
-    titles = _classifier_names(model, class_names)
+    titles = name_classifiers(model, class_names)
     if image_shape is not None:
-        ax = ax or _new_axes(9, 4.2)
+        ax = ax or new_axes(9, 4.2)
         _draw_weight_images(ax, coef.reshape(-1, *image_shape), titles)
     else:
-        ax = ax or _new_axes(6.5, 5)
+        ax = ax or new_axes(6.5, 5)
         names = [f"x{j}" for j in range(n_features)] if feature_names is None else feature_names
         _draw_largest_weights(ax, coef, titles, list(names))
     return ax
@@ -106,7 +113,7 @@ def confusion(
     labels = np.union1d(model.classes_, truth)
     counts = np.zeros((len(labels), len(labels)), dtype=np.int64)
     np.add.at(counts, (np.searchsorted(labels, truth), np.searchsorted(labels, predicted)), 1)
-    known_names = dict(zip(model.classes_, _class_names(model, class_names), strict=True))
+    known_names = dict(zip(model.classes_, name_classes(model, class_names), strict=True))
     names = [known_names.get(label, str(label)) for label in labels]
 
     # Hits and mistakes get a scale each, or a good model's mistakes would all look white.
@@ -114,56 +121,11 @@ def confusion(
     mistakes = counts - hits
     recall = hits / np.maximum(counts.sum(axis=1), 1)
     shades = 0.7 * mistakes / max(mistakes.max(), hits.max() / 20) - 0.85 * recall
-    ax = ax or _new_axes(5.5, 5.2)
+    ax = ax or new_axes(5.5, 5.2)
     _draw_cells(ax, shades, np.where(counts > 0, counts.astype(str), ""), names, names)
     ax.set(xlabel="predicted", ylabel="true", aspect="equal")
     ax.set_title(f"Confusion matrix: {hits.sum():,} of {counts.sum():,} right")
     return ax
-
-
-def require_matplotlib() -> None:
-    """Raise an `ImportError` that names the extra, unless matplotlib is installed."""
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise ImportError("plots need matplotlib: pip install 'logitkit[plot]'") from error
-
-
-def _new_axes(width: float, height: float) -> Axes:
-    require_matplotlib()
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
-
-
-def _check_fitted(model: Any) -> None:
-    if not hasattr(model, "coef_"):
-        raise ValueError(f"this {type(model).__name__} is not fitted: call fit before plotting")
-
-
-def _class_names(model: Any, names: Sequence[str] | None) -> list[str]:
-    if names is not None and len(names) != len(model.classes_):
-        raise ValueError(f"there are {len(names)} class_names for {len(model.classes_)} classes")
-    return [str(name) for name in (model.classes_ if names is None else names)]
-
-
-def _classifier_names(model: Any, class_names: Sequence[str] | None) -> list[str]:
-    """Name each row of `coef_` by what it tells apart."""
-    classes = _class_names(model, class_names)
-    if len(model.coef_) == 1:
-        return [f"{classes[1]} vs {classes[0]}"]
-    if getattr(model, "code_", None) is None:
-        return classes
-    names = []
-    for index, column in enumerate(np.transpose(model.code_)):
-        positive, negative = np.flatnonzero(column > 0), np.flatnonzero(column < 0)
-        if len(positive) == 1 and len(negative) == len(classes) - 1:
-            names.append(classes[positive[0]])
-        elif len(positive) == len(negative) == 1:
-            names.append(f"{classes[positive[0]]} vs {classes[negative[0]]}")
-        else:
-            names.append(f"code {index}")
-    return names
 
 
 def _use_log_scale(ax: Axes) -> None:
@@ -220,7 +182,7 @@ def _draw_largest_weights(
 
 
 def _draw_bars(ax: Axes, values: NDArray[Any], names: list[str]) -> None:
-    colours = [_RED if value > 0 else _BLUE for value in values]
+    colours = [RED if value > 0 else BLUE for value in values]
     bars = ax.barh(range(len(values)), values, color=colours, tick_label=names)
     ax.bar_label(bars, fmt="%.3g", padding=3, fontsize="small")
     ax.axvline(0, color="black", linewidth=0.8)
