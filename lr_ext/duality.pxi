@@ -50,26 +50,24 @@ cdef double chi_square(Targets targets, residuals) except? -1:
     return total
 
 
-def pressures(slopes, inverse_l1, isize columns):
-    """For each of several points and each feature, the largest slope over its penalty, which is
-    the strength that holds the feature at zero.
-
-    `slopes` are (points x columns) x features.
-    """
-    cdef isize p = slopes.shape[1], points = len(slopes) // columns, point, j, c
-    result = np.zeros((points, p))
-    cdef const double* g = <double*>address(slopes)
+def find_pressures(slopes, inverse_l1, const isize[::1] inside):
+    """Overwrites the first of the lines of `slopes` with each feature's largest slope over its
+    penalty, which is the strength that holds it at zero. Returns the highest not `inside`."""
+    cdef isize p = slopes.shape[1], j, c
+    cdef double* out = <double*>address(slopes)
     cdef const double* factors = <double*>address(inverse_l1)
-    cdef double* out = <double*>address(result)
-    cdef double found
-    for point in range(points):
-        for c in range(columns):
-            for j in range(p):
-                found = fabs(g[j]) * factors[j]
-                out[j] = found if found > out[j] else out[j]
-            g += p
-        out += p
-    return result
+    cdef double highest = 0
+    for c in range(1, len(slopes)):
+        for j in range(p):
+            out[j] = max(fabs(out[j]), fabs(out[c * p + j]))
+    for j in range(p):
+        out[j] = fabs(out[j]) * factors[j]
+    cdef isize first = 0, stop
+    for j in range(inside.shape[0] + 1):
+        stop = inside[j] if j < inside.shape[0] else p
+        highest = max(highest, chosen.dual.largest(out + first, 0, 1, stop - first))
+        first = stop + 1
+    return highest
 
 
 def extend_path(last, before, double share, bint stop_at_zero):

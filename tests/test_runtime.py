@@ -62,6 +62,17 @@ def test_the_same_bits_again_and_from_many_threads(estimator, options, shape, de
     assert threadpool_info() == blas
 
 
+def test_any_thread_can_limit_blas_after_another_has():
+    def most_threads():
+        with _runtime.Workers() as workers:
+            workers.limit_blas()
+            return {lib["num_threads"] for lib in _runtime._serial_blas.controller.info()}
+
+    assert most_threads() <= {1}
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(most_threads).result() <= {1}
+
+
 @linux_only
 def test_the_same_bits_after_a_fork_during_another_fit():
     result = run("""

@@ -63,7 +63,12 @@ class Design:
         X, n = self.source, self.n_rows
         if n * self.n_features < _centering.SMALL:
             return
-        if not isinstance(X, Csr) and self.n_features < 2**16 and not self.matrix.sparse:
+        if (
+            not isinstance(X, Csr)
+            and self.n_features < 2**16
+            and n > 100
+            and not self.matrix.sparse
+        ):
             self._pack(X, work)
         whole = self.rows is None or not isinstance(X, Csr)
         if self.matrix.sparse and work.columns > 1 and whole and not self.matrix.panel_rows:

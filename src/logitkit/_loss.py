@@ -1,5 +1,6 @@
 """The loss summed over a design's rows, with its gradient and each row's curvature."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,14 +48,16 @@ def base_rates(targets: Targets, totals: Array) -> Array:
     """The best intercepts without features, apart from the spread of any offset."""
     code = targets.code
     if code is None:
-        rates = np.log(totals)
+        rates: Array = np.log(totals)
     elif len(totals) == 2:
-        rates = np.log(totals[1:] / totals[:1])
+        rates = np.array([math.log(totals[1] / totals[0])])
     else:
         rates = np.log(((code > 0) * totals).sum(axis=1) / ((code < 0) * totals).sum(axis=1))
     if targets.offset is not None:
         rates -= np.average(targets.offset, axis=0, weights=targets.weights)
-    return np.asarray(rates - rates.sum() / targets.columns if code is None else rates)
+    if code is None:
+        rates -= rates.sum() / targets.columns
+    return rates
 
 
 def columns_per_row(targets: Targets) -> int:

@@ -83,6 +83,7 @@ class _SerialBlas:
                 self.controller = ThreadpoolController().select(user_api="blas")
             if not self.holders:
                 self.limit = self.controller.limit(limits=1)
+                self.give_up_control()
             self.holders.add(holder)
 
     def release(self, holder: int) -> None:
@@ -90,6 +91,14 @@ class _SerialBlas:
             self.holders.remove(holder)
             if not self.holders:
                 self.limit.restore_original_limits()
+                self.give_up_control()
+
+    @staticmethod
+    def give_up_control() -> None:
+        """threadpoolctl would otherwise ignore the limits of every thread but this one."""
+        from threadpoolctl import OpenBLASController
+
+        OpenBLASController.clear_controlling_thread()
 
     def reset_in_child(self) -> None:
         self.lock = threading.Lock()

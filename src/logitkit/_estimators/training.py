@@ -14,10 +14,10 @@ from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, Separa
 from logitkit._runtime import Workers
 from logitkit._solvers.lasso import Lasso
 from logitkit._solvers.position import NotFinite
-from logitkit._solvers.proximal import Task, solve_if_tiny
 from logitkit._solvers.rank import dependent_columns
 from logitkit._solvers.result import End, Fit
 from logitkit._solvers.ridge import PINNED, Ridge
+from logitkit._solvers.task import Task, solve_if_tiny
 from logitkit._storage import Array, Data, is_narrow
 
 
@@ -93,11 +93,12 @@ class Training:
         self.max_iter = settings.count("max_iter", options.max_iter)
         rows = self._find_targets(options, given, rows)
         X, p = given.data, given.data.shape[1]
-        self.factors = np.ones(p)
+        self.factors: Array | float = 1.0
+        self.l1_ratio, self._all_penalised = l1_ratio, True
         if options.penalty_factor is not None:
             self.factors = inputs.check_weights(options.penalty_factor, "penalty_factor", p)
-        self._all_penalised = options.penalty_factor is None or bool(self.factors.all())
-        self.l1_ratio = l1_ratio if l1_ratio and self.factors.any() else 0.0
+            self.l1_ratio *= bool(self.factors.any())
+            self._all_penalised = bool(self.factors.all())
         # A duality gap needs the gradient to more digits than float32 has.
         single = is_narrow(X) and not self.l1_ratio and self.tol >= 1e-9
         single = single and math.prod(X.shape) * self.targets.columns > 10**6
@@ -136,13 +137,13 @@ class Training:
         return rows
 
     def ridge(self, strength: float = 1) -> Ridge:
-        penalty = np.empty(len(self.factors) + 1)
-        np.multiply(self.factors, strength * self.units * self.units, penalty[:-1])
+        penalty = np.empty(self.design.n_features + 1)
+        penalty[:-1] = self.factors * strength * self.units * self.units
         penalty[-1] = 0 if self.intercept else PINNED
         return Ridge(self.design, self.targets, penalty, self.tol, self.max_iter, self.report)
 
     def task(self) -> Task:
-        l1 = self.factors * self.units
+        l1 = np.full(self.design.n_features, self.factors * self.units)
         penalties = l1 * self.l1_ratio, l1 * (self.units * (1 - self.l1_ratio))
         return Task(self.design, self.targets, *penalties, self.intercept, self.report)
 
@@ -170,9 +171,9 @@ class Training:
     def warn_about_columns(self, *, penalised: bool) -> None:
         if penalised and self._all_penalised:
             return
-        design, free = self.design, np.flatnonzero(self.factors * penalised == 0)
-        penalty = self.ridge(penalised).penalty
-        if 2 * len(free) < design.n_features:
+        design, penalty = self.design, self.ridge(penalised).penalty
+        free = np.flatnonzero(penalty[:-1] == 0)
+        if 0 < 2 * len(free) < design.n_features:
             design, penalty = design.columns(free), penalty[np.append(free, -1)]
             dependent = free[dependent_columns(design, penalty)].tolist()
         else:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from logitkit._layouts import Work
 from logitkit._loss import one_classifier
-from logitkit._solvers.proximal import Task
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
+from logitkit._solvers.task import Task
 from logitkit._solvers.working_set import WorkingSet
 from logitkit._storage import Array
 

@@ -187,7 +187,7 @@ class Stepper:
         if self.kind.pairs and isinstance(self.model, _core.GramQuadratic):
             self.model.learn(direction, length, gradient)
 
-    def gap_from_step(self, curvature: Array, direction: Array, slope: float) -> float:
+    def gap_from_step(self, at: Point, direction: Array, slope: float) -> float:
         """The duality gap at the residuals that an exact model's step predicts, or else infinity.
 
         Those are feasible even if the model is old, and the gap grows by as much as any row's
@@ -195,6 +195,8 @@ class Stepper:
         """
         if self._built_at is None or not (self.model and self.model.finished):
             return math.inf
-        growth = max(float(np.fmax.reduce(self._built_at[0] / curvature[0])), 1)
+        if self.model.breach_outside(at.gradient, self._l1):
+            return math.inf
+        growth = max(float(np.fmax.reduce(self._built_at[0] / at.curvature[0])), 1)
         reach = float(abs(direction).sum()) * max(self.design.largest, 1)
         return growth * abs(slope) if growth * reach < 1 else math.inf

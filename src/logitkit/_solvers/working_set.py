@@ -7,9 +7,10 @@ import numpy as np
 from logitkit import _core
 from logitkit._layouts import Work
 from logitkit._solvers.position import NotFinite
-from logitkit._solvers.proximal import Proximal, Task
+from logitkit._solvers.proximal import Proximal
 from logitkit._solvers.result import End, Fit
 from logitkit._solvers.ridge import PINNED, Ridge
+from logitkit._solvers.task import Task
 from logitkit._storage import Array
 
 
@@ -17,7 +18,7 @@ class WorkingSet:
     """It begins at the model whose penalised coefficients are all zero.
 
     A feature's pressure is the strength that holds it at zero, and `highest` is the highest one
-    outside the set. `trail` has the last one or two (strength, theta), over the set's `features`.
+    outside the set when it last lacked a feature. `trail` has the last one or two (strength, theta), over the set's `features`.
     """
 
     solver: Proximal
@@ -32,9 +33,8 @@ class WorkingSet:
         slopes = task.design.column_sums(residuals, order="F").T
         if not math.isfinite(slopes.sum()):
             raise NotFinite
-        [pressures] = _core.pressures(slopes, self._inverse_l1, len(theta))
-        self.highest = float(pressures.max())
-        self._surveys, self._lacking = [(self.highest, pressures)], free
+        self.highest = _core.find_pressures(slopes, self._inverse_l1, free)
+        self._surveys, self._lacking = [(self.highest, slopes[0].copy())], free
         self.trail, self._stale = [(self.highest, theta)], True
 
     def _null_model(self) -> tuple[Array, Array]:
@@ -79,18 +79,14 @@ class WorkingSet:
             return len(strengths)
         lines = residuals[0] if len(residuals) == 1 else np.concatenate(residuals)
         slopes = self.task.design.column_sums(lines, order="F").T
-        pressures = _core.pressures(slopes, self._inverse_l1, len(residuals[0]))
-        outside = np.ones(pressures.shape[1])
-        outside[self.features] = 0
-        sound = 0
-        for strength, found in zip(strengths, pressures, strict=True):
-            self.highest = float((found * outside).max())
-            self._stale = self.highest > strength
-            if self._stale:
-                break
-            sound += 1
-        self._surveys = [self._surveys[-1], (strengths[-1], pressures[-1])]
-        self._lacking = np.flatnonzero(found > strength) if self._stale else self.features[:0]
+        points = slopes.reshape(len(strengths), -1, slopes.shape[1])
+        highest = [_core.find_pressures(point, self._inverse_l1, self.features) for point in points]
+        sound = next((at for at, s in enumerate(strengths) if highest[at] > s), len(strengths))
+        self._surveys = [self._surveys[-1], (strengths[-1], points[-1, 0].copy())]
+        self._stale, self._lacking = sound < len(strengths), self.features[:0]
+        if self._stale:
+            self.highest = highest[sound]
+            self._lacking = np.flatnonzero(points[sound, 0] > strengths[sound])
         return sound
 
     def _expected(self, strength: float) -> Array:
@@ -130,7 +126,7 @@ class WorkingSet:
         pressures[self._lacking] += 1e6 * last
         pressures[old[in_use]] = np.inf
         wanted = int(np.count_nonzero(pressures > 0.95 * last)) - used
-        count = used + max(40, used // 2, min(wanted + 20, 3 * used + 100))
+        count = used + max(32, used // 2, min(wanted + 20, 3 * used + 100))
         self.is_whole = self._wants_all(count) or self.suits_a_leap(last)
         if self.is_whole:
             self.features = np.arange(design.n_features)

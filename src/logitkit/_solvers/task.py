@@ -1,0 +1,61 @@
+"""One L1 or elastic-net problem, and the short way to solve a tiny one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit import _core
+from logitkit._design import Design
+from logitkit._loss import base_rates, class_totals
+from logitkit._solvers.result import End, Fit
+from logitkit._storage import Array
+
+# The L1 penalty on an intercept that must stay zero.
+PINNED = 1e150
+# How far from its optimum an intercept is taken to be, at most, before the steps are short.
+FAR_INTERCEPT = 30
+# The breach of the optimality conditions that a small problem ends under.
+POLISHED = 1e-9
+
+
+class Task(NamedTuple):
+    """A binary classifier's or a softmax's loss, plus `sum(l1 * |theta| + l2 * theta² / 2)` times
+    a strength."""
+
+    design: Design
+    targets: _core.Targets
+    l1: Array
+    l2: Array
+    intercept: bool
+    progress: Callable[[float], object] | None
+
+    def penalties(self) -> Array:
+        """The L1 and L2 penalties at a strength of 1, each columns x (features + 1)."""
+        both = np.zeros((2, self.targets.columns, len(self.l1) + 1))
+        both[0, :, :-1], both[1, :, :-1] = self.l1, self.l2
+        return both
+
+    def start(self) -> Array:
+        """The base rates, columns x (features + 1)."""
+        theta = np.zeros((self.targets.columns, len(self.l1) + 1))
+        if self.intercept:
+            theta[:, -1] = base_rates(self.targets, class_totals(self.targets))
+        return theta
+
+
+def solve_if_tiny(task: Task, strength: float, tol: float, max_steps: int) -> Fit | None:
+    """Plain steps without the interpreter. None if they do not suit the task, or fall short."""
+    design, targets = task.design, task.targets
+    size = targets.columns * (design.n_features + 1)
+    single = targets.code is None or targets.columns == 1
+    if not single or size * size * (design.n_rows + 5 * size) > 3e6 or max_steps < 100:
+        return None
+    if task.progress or not task.l1.all():
+        return None
+    (l1, l2), theta = strength * task.penalties(), task.start()
+    l1[:, -1] = 0 if task.intercept else PINNED
+    steps, value, gap = _core.proximal_newton(
+        design.matrix, targets, l1, l2, theta, tol, POLISHED, FAR_INTERCEPT, design.workers
+    )
+    return None if gap is None else Fit(theta.T, value, gap / value, [steps], End.OPTIMUM)
