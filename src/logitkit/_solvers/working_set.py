@@ -18,7 +18,8 @@ class WorkingSet:
     """It begins at the model whose penalised coefficients are all zero.
 
     A feature's pressure is the strength that holds it at zero, and `highest` is the highest one
-    outside the set when it last lacked a feature. `trail` has the last one or two (strength, theta), over the set's `features`.
+    outside the set when it last lacked a feature. `trail` has the last one or two
+    (strength, theta), over the set's `features`.
     """
 
     solver: Proximal
