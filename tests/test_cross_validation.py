@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from scipy import sparse
 from sklearn import metrics
-from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, StratifiedKFold
 
 import logitkit as lk
 from logitkit._estimators.folds import make_folds
+from logitkit._estimators.training import Given
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.GridEdgeWarning")
 CS = [0.03, 0.3, 3]
@@ -41,7 +42,8 @@ def test_scores_are_those_of_separate_fits(scoring, shape, weighted, storage):
     options = {"rescale": "std", "class_weight": "balanced"} if weighted else {}
     model = lk.LogisticRegressionCV(Cs=CS, l1_ratios=[0, 1], cv=3, scoring=scoring, **options)
     model.fit(storage(X), y, weights)
-    folds = list(StratifiedKFold(3).split(X, y))
+    kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    folds = [(kept[a], kept[b]) for a, b in StratifiedKFold(3).split(kept, y[kept])]
     name = "roc_auc_ovr" if scoring == "roc_auc" and shape[2] > 2 else scoring
     expected = by_hand(X, y, folds, name, [0, 1], weights, **options)
     # A model of zeros with balanced classes ties them, and rounding then picks the label.
@@ -60,7 +62,9 @@ def test_folds_are_scikit_learns(seed):
     random = np.random.default_rng(seed)
     y, count = random.choice(4, 103, p=[0.5, 0.1, 0.15, 0.25]), 2 + seed % 4
     expected = StratifiedKFold(count).split(y, y)
-    for ours, theirs in zip(make_folds(count, y, y, y, None), expected, strict=True):
+    for ours, theirs in zip(
+        make_folds(count, y, Given.check(y[:, None], y, None, None), None), expected, strict=True
+    ):
         assert_array_equal(np.concatenate(ours), np.concatenate(theirs))
 
 
@@ -150,14 +154,37 @@ def test_a_class_that_a_fold_never_saw():
     y = np.append(y[:60] + 1, 0)
     folds = [(np.arange(40), np.arange(40, 61))]
     inner = lk.LogisticRegression().fit(X[:40], y[:40])
-    shares = np.c_[np.zeros(21), inner.predict_proba(X[40:])]
     for scoring, expected in [
         ("accuracy", inner.score(X[40:], y[40:])),
-        ("neg_log_loss", -metrics.log_loss(y[40:], shares)),
+        ("neg_log_loss", -metrics.log_loss(y[40:60], inner.predict_proba(X[40:60]))),
     ]:
         model = lk.LogisticRegressionCV(Cs=[1], cv=folds, scoring=scoring).fit(X, y)
         assert model.scores_.item() == pytest.approx(expected)
     assert model.classes_.tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match=r"lack the classes \[0\]"):
+        model.fit(X, y, offset=np.zeros((61, 4)))
+
+
+def test_folds_of_rows_without_weight_are_dropped():
+    X, y = blobs(20, 2, 2)
+    model = lk.LogisticRegressionCV(Cs=CS, cv=LeaveOneOut())
+    assert_allclose(model.fit(X, y, np.arange(20) > 1).scores_, model.fit(X[2:], y[2:]).scores_)
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("ratio", [0, 1e-4, 0.5, 1])
+@pytest.mark.parametrize("trouble", ["time", "mostly large", "factor", "weights"])
+def test_the_default_grid_reaches_the_columns_that_matter(trouble, ratio, storage):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 5))
+    y = X[:, 0] + X[:, 1] + random.logistic(0, 0.5, 500) > 0
+    X[:, 2:] *= 1e3 if trouble == "mostly large" else 1
+    X[:, 4] = 1.7e9 + 1e6 * X[:, 4] if trouble == "time" else X[:, 4]
+    factors = [1, 1, 1, 1, 1e-6 if trouble == "factor" else 1]
+    model = lk.LogisticRegressionCV(l1_ratios=[ratio], penalty_factor=factors)
+    model.fit(storage(X), y, np.full(500, 1e6) if trouble == "weights" else None)
+    assert model.scores_.mean(axis=0).max() > -0.41
+    assert not model.at_edge_ or trouble != "weights"
 
 
 def test_folds_that_cannot_be_used_are_named_and_leave_the_model():
@@ -170,6 +197,8 @@ def test_folds_that_cannot_be_used_are_named_and_leave_the_model():
         model.set_params(scoring="roc_auc").fit(X, lonely)
     with pytest.raises(ValueError, match="scoring returned NaN"):
         model.set_params(scoring=lambda *_: np.nan).fit(X, y)
+    with pytest.raises(ValueError, match="cannot pass an offset"):
+        model.set_params(scoring="f1").fit(X, y, offset=X[:, 0])
     assert model.coef_ is before
 
 

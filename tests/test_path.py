@@ -104,6 +104,9 @@ def test_models_know_their_labels_and_columns_and_share_nothing():
     model = path.model(-1)
     assert model.feature_names_in_.tolist() == list("abc")
     assert model.score(frame, labels) > 0.8
+    assert_array_equal(path.coefficients(["c", "a"]), path.coefficients()[:, :, [2, 0]])
+    with pytest.raises(ValueError, match="no features named"):
+        path.coefficients(["d"])
     model.coef_[:] = 0
     assert path.model(-1).coef_.any()
 

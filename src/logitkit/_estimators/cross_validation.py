@@ -84,14 +84,14 @@ class LogisticRegressionCV(LinearClassifier):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """Score every setting, then fit the chosen one to all rows. `groups` go to the splitter."""
-        ratios, Cs, score = self._ratios(), grid.check_Cs(self.Cs), make_score(self.scoring)
+        ratios, Cs, score = self._ratios(), grid.check_Cs(self.Cs), make_score(self.scoring, offset)
         if self.selection not in _SELECTIONS:
             raise ValueError(f"selection must be one of {_SELECTIONS}, not {self.selection!r}")
         given = Given.check(X, y, sample_weight, offset)
         with running(self, given) as run:
             # Set up on all rows, this also finds what is wrong with them before any fold can.
             Cs = self._grid(given, run, ratios, Cs)
-            folds = make_folds(self.cv, X, given.classes[given.numbers], given.numbers, groups)
+            folds = make_folds(self.cv, X, given, groups)
             scores = self._score_folds(X, given, run, folds, ratios, Cs, score)
         which, at = _choose(scores, Cs, self.selection)
         model = self._model(float(Cs[at]), ratios[which])._fit_given(given)
@@ -135,11 +135,7 @@ class LogisticRegressionCV(LinearClassifier):
             training = Training(self, given, ratio, run)
             if not isinstance(Cs, int):
                 return Cs
-            if training.l1_ratio:
-                tall = grid.rows_worth(training) > training.design.n_features
-                ends += grid.lasso_ends(training.lasso(0).top, 1e4 if tall else 1e3)
-            else:
-                ends += grid.ridge_ends(training)
+            ends += grid.useful_ends(training)
         return np.geomspace(min(ends), max(ends), Cs)
 
     def _score_folds(
@@ -159,7 +155,9 @@ class LogisticRegressionCV(LinearClassifier):
             try:
                 training = Training(self, given, ratio, run, train)
             except ValueError as error:
-                raise ValueError(f"In fold {job[0]} (counting from 0): {error}") from None
+                absent = np.delete(given.classes, np.unique(given.numbers[train])).tolist()
+                note = f", whose training rows lack the classes {absent}" * bool(absent)
+                raise ValueError(f"In fold {job[0]} (counting from 0){note}: {error}") from None
             held, worst = HeldOut(X, given, test, run.workers), (End.OPTIMUM, 0.0)
             template = self._model(1.0, ratio)
             for at, fit in trace(training, Cs):

@@ -6,24 +6,28 @@ from typing import Any
 import numpy as np
 
 from logitkit._estimators import settings
+from logitkit._estimators.training import Given
 from logitkit._storage import Array
 
 
-def make_folds(cv: Any, X: Any, y: Array, numbers: Array, groups: Any) -> list[tuple[Array, Array]]:
-    """`numbers` are the classes of the labels `y`."""
-    if hasattr(cv, "split") and not isinstance(cv, str):
+def make_folds(cv: Any, X: Any, given: Given, groups: Any) -> list[tuple[Array, Array]]:
+    """Rows without weight are in no fold, and a fold that holds out only those is dropped."""
+    n = len(given.numbers)
+    counted = np.ones(n, bool) if given.weights is None else given.weights > 0
+    if hasattr(cv, "split") and not isinstance(cv, str | type):
+        y = given.classes[given.numbers]
         pairs = cv.split(X, y) if groups is None else cv.split(X, y, groups)
     elif groups is not None:
         raise ValueError("groups need a splitter that keeps them whole as cv, such as GroupKFold")
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         pairs = cv
     else:
-        count = settings.count(
-            "cv, unless a splitter or a list of folds,", 5 if cv is None else cv, 2
-        )
-        fold = _stratified(numbers, count)
+        name = "cv, unless a splitter or a list of folds,"
+        count, fold = settings.count(name, 5 if cv is None else cv, 2), np.full(n, -1)
+        fold[counted] = _stratified(given.numbers[counted], count)
         pairs = ((fold != own, fold == own) for own in range(count))
-    folds = [(_rows(train, len(y)), _rows(test, len(y))) for train, test in pairs]
+    folds = [(train, test[counted[test]]) for train, test in (_rows(pair, n) for pair in pairs)]
+    folds = [(train, test) for train, test in folds if len(test)]
     if not folds:
         raise ValueError("cv gave no folds. A generator of folds is used up by the first fit")
     return folds
@@ -42,11 +46,13 @@ def _stratified(numbers: Array, count: int) -> Array:
     return fold
 
 
-def _rows(given: Any, n: int) -> Array:
+def _rows(pair: Any, n: int) -> tuple[Array, Array]:
     try:
-        rows: Array = np.arange(n, dtype=np.int64)[np.asarray(given)]
-    except IndexError as error:
-        raise ValueError(f"cv must give the numbers of some of the {n} rows: {error}") from None
-    if rows.ndim != 1 or not len(rows):
+        train, test = (np.arange(n, dtype=np.int64)[np.asarray(side)] for side in pair)
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"Each fold of cv must be two lists of numbers among the {n} rows: {error}"
+        ) from None
+    if train.ndim != 1 or test.ndim != 1 or not (len(train) and len(test)):
         raise ValueError("Each fold of cv needs a list of rows to train on and one to hold out")
-    return rows
+    return train, test

@@ -46,8 +46,13 @@ class LogisticPath:
         return self._template._at(float(self.Cs[i]), self._fits[i], self._outline)
 
     def coefficients(self, features: Any = None) -> Array:
-        """Cs x rows of `coef_` x features: all of them, or those with the given numbers."""
-        p = len(self._outline.center)
+        """Cs x rows of `coef_` x features: all of them, or those given by number or name."""
+        p, names = len(self._outline.center), self._outline.names
+        if np.asarray(features).dtype.kind == "U":
+            known = {} if names is None else {name: at for at, name in enumerate(names)}
+            if unknown := [name for name in np.ravel(features).tolist() if name not in known]:
+                raise ValueError(f"The path has no features named {unknown}")
+            features = [known[name] for name in np.ravel(features)]
         features = np.arange(p) if features is None else np.arange(p)[features].ravel()
         return np.array([fit.rows_of(features).T for fit in self._fits])
 

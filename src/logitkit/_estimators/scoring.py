@@ -13,18 +13,13 @@ from logitkit._estimators.training import Given
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr
 
-# scikit-learn's log loss has the same floor, for a class that a fold never saw.
-_UNSEEN = float(np.log(np.finfo(float).eps))
-
 
 class HeldOut:
     """Some rows of the input, which the built-in scores read where they lie."""
 
     def __init__(self, X: Any, given: Given, rows: Array, workers: Workers) -> None:
         self._X, self.given, self.workers = X, given, workers
-        self.rows = rows if given.weights is None else rows[given.weights[rows] > 0]
-        if not len(self.rows):
-            raise ValueError("A fold holds out only rows whose sample_weight is zero")
+        self.rows = rows
         self.numbers = given.numbers[self.rows]
         self.weights = (
             np.ones(len(self.rows)) if given.weights is None else given.weights[self.rows]
@@ -32,7 +27,7 @@ class HeldOut:
         self.shares = self.weights / self.weights.sum()
 
     def predict(self, model: LogisticRegression, output: Output) -> Array:
-        """With the input's class numbers, of which the model may lack some."""
+        """With the input's class numbers, of which the model may lack some. Those get NaN."""
         offset = self.given.offset
         offset = None if offset is None else np.asarray(offset)[self.rows]
         out = model._outputs(self.given.data, self.rows, offset, output, self.workers)
@@ -43,15 +38,17 @@ class HeldOut:
         known = self.given.classes.searchsorted(model.classes_)
         if output is Output.LABELS:
             return np.asarray(known[out])
-        complete = np.full((len(out), len(self.given.classes)), _UNSEEN)
+        complete = np.full((len(out), len(self.given.classes)), np.nan)
         complete[:, known] = out
         return complete
 
     @functools.cached_property
     def X(self) -> Any:
         """A copy of the rows, for a scorer of the user's."""
-        if hasattr(self._X, "iloc"):
-            return self._X.iloc[self.rows]
+        if hasattr(self._X, "iloc") or hasattr(self._X, "column_names"):
+            return self._X.take(self.rows)
+        if hasattr(self._X, "columns"):
+            return self._X[self.rows]
         data = self.given.data
         return (data.to_scipy() if isinstance(data, Csr) else data)[self.rows]
 
@@ -60,8 +57,12 @@ Score = Callable[[LogisticRegression, HeldOut], float]
 
 
 def _log_likelihood(model: LogisticRegression, held: HeldOut) -> float:
-    logarithms = held.predict(model, Output.LOG_PROBABILITIES)
-    return float((logarithms[np.arange(len(held.rows)), held.numbers] * held.shares).sum())
+    """A class that the model never saw would add the same infinite loss at every C."""
+    own = held.predict(model, Output.LOG_PROBABILITIES)[np.arange(len(held.rows)), held.numbers]
+    seen = ~np.isnan(own)
+    if not seen.any():
+        raise ValueError("A fold holds out only classes that its training rows lack")
+    return float((own * held.shares)[seen].sum() / held.shares[seen].sum())
 
 
 def _accuracy(model: LogisticRegression, held: HeldOut) -> float:
@@ -76,7 +77,8 @@ def _roc_auc(model: LogisticRegression, held: HeldOut) -> float:
     if len(held.given.classes) == 2:
         return _area(held.predict(model, Output.SCORES)[:, 0], held.numbers == 1, held.shares)
     scores = held.predict(model, Output.LOG_PROBABILITIES)
-    return float(np.mean([_area(scores[:, c], held.numbers == c, held.shares) for c in present]))
+    seen = present[~np.isnan(scores[0, present])]
+    return float(np.mean([_area(scores[:, c], held.numbers == c, held.shares) for c in seen]))
 
 
 def _area(scores: Array, positive: Array, weights: Array) -> float:
@@ -96,13 +98,18 @@ _BUILT_IN: dict[str | None, Score] = {
 }
 
 
-def make_score(scoring: Any) -> Score:
+def make_score(scoring: Any, offset: Any) -> Score:
     if not callable(scoring):
         if not (scoring is None or isinstance(scoring, str)):
             raise ValueError(f"scoring must be a name or a callable, not {scoring!r}")
         if scoring in _BUILT_IN:
             return _BUILT_IN[scoring]
         scoring = _named_by_sklearn(str(scoring))
+        if offset is not None:
+            raise ValueError(
+                "scikit-learn's scorers cannot pass an offset on. As scoring, use a built-in score "
+                "or a callable that takes one"
+            )
 
     def score(model: LogisticRegression, held: HeldOut) -> float:
         extras = {} if held.given.weights is None else {"sample_weight": held.weights}
