@@ -54,7 +54,8 @@ cdef class Matrix:
 
     def in_precision(self, bint single):
         cdef Matrix x = self.twin()
-        x.kernels = kernels_for(single)
+        # A table's head is multiplied as it is stored, and can only be widened.
+        x.kernels = kernels_for(single and not (self.is_table and self.rows.type == F64))
         return x
 
     def stored_values(self):

@@ -19,7 +19,8 @@ cdef class ColumnQuadratic(Quadratic):
     cdef Column* columns
     cdef isize mean_line
 
-    def __init__(self, values, rows, const int64_t[::1] pointers, live, scales, probabilities):
+    def __init__(self, values, rows, const int64_t[::1] pointers, live, scales, probabilities,
+                 Workers workers):
         cdef isize classes = 1 if probabilities is None else len(probabilities), n = len(scales)
         cdef isize width = pointers.shape[0] - 1, i, j, e, row, total = 0
         self.mean_line = classes * n if classes > 1 else 0
@@ -39,6 +40,8 @@ cdef class ColumnQuadratic(Quadratic):
         cdef Column* column
         with nogil:
             for i in range(self.size):
+                if workers.should_stop():
+                    break
                 j, column, square = self.live[i] % width, self.columns + i, 0
                 column.count, column.line = pointers[j + 1] - pointers[j], self.live[i] // width * n
                 column.rows = all_rows + pointers[j] if all_rows != NULL else NULL
@@ -56,6 +59,7 @@ cdef class ColumnQuadratic(Quadratic):
                 else:
                     square = self.k.dot(column.scaled, column.scaled, column.count)
                 self.diagonal[i] = square
+        workers.raise_if_stopped()
 
     cdef void add(self, double* state, isize i, double amount) noexcept nogil:
         cdef const Column* column = self.columns + i

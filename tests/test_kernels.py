@@ -132,7 +132,8 @@ def test_tables(case, head, stored):
     _core.gradient(table, targets, theta, gradient, workers)
     check(gradient[:, 0], ones.T @ (weights * (expit(ones @ theta[:, 0]) - y)))
     check(_core.column_sums(table.squared(), weights[None], workers)[:, 0], weights @ X**2)
-    check(np.triu(_core.gram(table, weights, workers)[0]), np.triu(ones.T * weights @ ones))
+    for precision in (table, table.in_precision(True))[: 2 - narrow]:
+        check(np.triu(_core.gram(precision, weights, workers)[0]), np.triu(ones.T * weights @ ones))
 
 
 @pytest.mark.parametrize("column", [0, 2])

@@ -1,5 +1,7 @@
 """L1 and elastic-net fits, against the optimality conditions and two independent solvers."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -150,6 +152,24 @@ def test_any_dtype_and_order(shape, order, dtype):
     X = np.rint(3 * abs(X) + y[:, None] * (X > 0)).astype(dtype, order=order)
     X.flags.writeable = False
     assert_optimal(lk.LogisticRegression(C=0.2, l1_ratio=1).fit(X, y), ElasticNet(X, y, 0.2, 1))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_more_copies_of_a_column_than_a_working_set_adds(seed):
+    X, y = blobs(100, 1500, 2, seed)
+    X[:, :300] = X[:, :1] + y[:, None]
+    model = lk.LogisticRegression(C=0.1, l1_ratio=1, max_iter=100).fit(X, y)
+    assert ElasticNet(X, y, 0.1, 1).breach(model.coef_, model.intercept_) < 1e-4
+
+
+def test_bytes_are_not_widened_as_a_whole():
+    X, y = blobs(20_000, 600, 2, spread=2)
+    X = np.clip(30 * X + 128, 0, 255).astype(np.uint8)
+    tracemalloc.start()
+    lk.LogisticRegression(l1_ratio=1).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * X.nbytes
 
 
 def test_repeated_sparse_entries_add_up():

@@ -87,6 +87,19 @@ def test_given_Cs_keep_their_order_and_match_single_fits(storage, scheme, ratio)
         assert_array_equal(path.coefficients()[i], path.model(i).coef_)
 
 
+@pytest.mark.parametrize(("ratio", "Cs"), [(0, np.geomspace(1e-3, 1e5, 9)), (1, 100)])
+def test_a_packed_table_of_dummies(ratio, Cs):
+    random, n = np.random.default_rng(0), 20_000
+    dummies = np.eye(150)[random.integers(150, size=n)]
+    X = np.c_[random.normal(size=(n, 5)) + 2, random.integers(1, 4, n), dummies].astype("f4")
+    margins = 3 * X @ random.normal(size=156)
+    y = margins - margins.mean() > random.logistic(size=n)
+    path = lk.logistic_path(X, y, Cs, ratio)
+    for i in (0, len(path) // 2, -1):
+        single = lk.LogisticRegression(C=path.Cs[i], l1_ratio=ratio).fit(X, y)
+        assert_allclose(path.model(i).predict_proba(X), single.predict_proba(X), atol=0.01)
+
+
 def test_wide_text_under_a_ridge_penalty():
     random = np.random.default_rng(0)
     X = sparse.random_array((300, 40_000), density=3e-4, rng=random, format="csr")

@@ -142,6 +142,7 @@ class ColumnQuadratic(Quadratic):
         live: _Array,
         scales: _Array,
         probabilities: _Array | None,
+        workers: Workers,
     ) -> None: ...
 
 def duality_gap(

@@ -70,11 +70,16 @@ class Design:
             and not self.matrix.sparse
         ):
             self._pack(X, work)
+            self.keep_center()
         whole = self.rows is None or not isinstance(X, Csr)
         if self.matrix.sparse and work.columns > 1 and whole and not self.matrix.panel_rows:
             rows = choose_panel_rows(n, self.matrix.entries, self.cost, work)
             if rows:
                 self.matrix = _core.with_panels(self.matrix, rows, self.budget, self.workers)
+
+    def keep_center(self) -> None:
+        """No later packing may move the centre, as coefficients now refer to it."""
+        self._centred = False
 
     def _pack(self, X: Array, work: Work) -> None:
         n, p, center = self.n_rows, self.n_features, self.center
@@ -191,6 +196,9 @@ class Design:
         ):
             return self._sums_across(weights, order)
         matrix = self.matrix.squared() if squared else self.matrix
+        if matrix.is_table and len(weights) > 1:
+            sums = [_core.column_sums(matrix, line[None], self.workers) for line in weights]
+            return np.asarray(np.hstack(sums), order=order)
         return _core.column_sums(matrix, weights, self.workers, order)
 
     def _sums_across(self, weights: Array, order: Literal["C", "F"]) -> Array:

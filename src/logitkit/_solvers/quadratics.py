@@ -109,7 +109,8 @@ class Columns(Kind):
         # The sparse columns in use are the fuller ones, the more so with many classes.
         per_entry = 6 * self.columns**0.25 if isinstance(X, Csr) else 1
         move: float = 60 + length * per_entry * min(self.columns, 2)
-        if 8 * length * (2 * design.n_features + unknowns) > max(_MEMORY, design.budget):
+        room = _MEMORY if isinstance(X, Csr) else 2**26
+        if 8 * length * (2 * design.n_features + unknowns) > max(room, design.budget):
             move *= 10**6
         return Cost(CALL_CYCLES + 3 * unknowns * move, move, (10, 10, 200), (2, 3, 70))
 
@@ -137,7 +138,11 @@ class Columns(Kind):
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         scales = np.sqrt(at.curvature[0] if at.probabilities is None else self.weights)
         return _core.ColumnQuadratic(
-            *self.transposed[:3], np.flatnonzero(live), scales, at.probabilities
+            *self.transposed[:3],
+            np.flatnonzero(live),
+            scales,
+            at.probabilities,
+            self.design.workers,
         )
 
 

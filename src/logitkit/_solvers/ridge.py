@@ -57,6 +57,7 @@ class Ridge:
         apart = wide and isinstance(design.source, Csr) and code is not None and not code.all()
         smaller = self._reduction(20 * len(scales)) if wide and not apart else None
         if smaller:
+            design.keep_center()
             fits = replace(self, design=smaller.design, penalty=smaller.penalty).path(scales)
             for scale, fit in zip(scales, fits, strict=True):
                 yield self._scaled(scale)._confirmed(replace(fit, theta=smaller.expand(fit.theta)))

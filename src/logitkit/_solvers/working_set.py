@@ -25,7 +25,7 @@ class WorkingSet:
     solver: Proximal
 
     def __init__(self, task: Task) -> None:
-        self.task, self.is_whole = task, False
+        self.task, self.is_whole, self._misses, self._first = task, False, 0, 0.0
         free = np.flatnonzero(task.l1 == 0)
         self._inverse_l1 = 1 / task.l1
         self._inverse_l1[free] = 0
@@ -84,6 +84,8 @@ class WorkingSet:
         highest = [_core.find_pressures(point, self._inverse_l1, self.features) for point in points]
         sound = next((at for at, s in enumerate(strengths) if highest[at] > s), len(strengths))
         self._surveys = [self._surveys[-1], (strengths[-1], points[-1, 0].copy())]
+        self._misses = self._misses + 1 if not sound and strengths[0] == self._first else 0
+        self._first = strengths[0]
         self._stale, self._lacking = sound < len(strengths), self.features[:0]
         if self._stale:
             self.highest = highest[sound]
@@ -109,7 +111,10 @@ class WorkingSet:
 
     def _wants_all(self, count: int) -> bool:
         design, p = self.task.design, self.task.design.n_features
-        if 3 * count > p:
+        cost = design.cost
+        copy = 0 if cost.non_zeros else count * design.n_rows * cost.itemsize
+        # A Gram matrix needs no copy, and a few thousand columns can afford one.
+        if 3 * count > p or (copy > max(design.budget, 2**26) and p < 5000):
             return True
         return p * p < design.matrix.entries and design.gram_cycles(1) < 8 * design.cost.in_pass(1)
 
@@ -123,6 +128,8 @@ class WorkingSet:
         if not self._stale and np.count_nonzero(pressing) == np.count_nonzero(pressing[old]):
             return
         in_use = self.trail[-1][1][:, :-1].any(axis=0) | (task.l1[old] == 0)
+        # Among many equal columns, one can always be outside. A set that only grows must end.
+        in_use |= self._misses > 2
         used = int(in_use.sum())
         pressures[self._lacking] += 1e6 * last
         pressures[old[in_use]] = np.inf
