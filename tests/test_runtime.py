@@ -1,5 +1,6 @@
 """Threads, signals, forks and the environment."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_info
 
 import logitkit as lk
 from logitkit import _runtime
+from logitkit._design import Design
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -211,3 +213,26 @@ print(lk.build_info()["in_use"], *lk.LogisticRegression().fit(*lk.datasets.load_
 
 def test_an_unknown_instruction_set_is_named():
     assert "LOGITKIT_ISA is 'mmx'" in run("import logitkit", LOGITKIT_ISA="mmx").stderr
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.GridEdgeWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        lk.LogisticRegression(),
+        lk.LogisticRegression(multiclass="ovo"),
+        lk.LogisticRegression(l1_ratio=1, C=0.05),
+        lk.LogisticRegressionCV(Cs=[0.01, 0.1], l1_ratios=[0, 1], cv=2),
+    ],
+    ids=repr,
+)
+def test_a_fit_leaves_no_copy_of_X_to_the_garbage_collector(model):
+    X, y = blobs(6000, 200, 5, density=0.2)
+    X[:, 1:] += X[:, :-1]
+    gc.collect()
+    gc.disable()
+    try:
+        model.fit(X, y)
+        assert not [found for found in gc.get_objects() if isinstance(found, Design)]
+    finally:
+        gc.enable()

@@ -110,7 +110,7 @@ class Kronecker(Model):
         levels = np.rint(np.log(np.maximum(shares * problem.columns, 0.01)) / math.log(3))
         self.members = [np.flatnonzero(levels == level) for level in np.unique(levels)]
 
-        def factors(single: bool) -> list[_core.Cholesky]:
+        def factors(single: bool) -> list[_core.Cholesky] | None:
             start = problem.point[:-1, 0]
             gram = sampling.gram(rows.design, weights, sizes, diagonal, start, single=single)
             side = gram[:-1, -1]
@@ -121,11 +121,11 @@ class Kronecker(Model):
                 sampling.diagonal_of(matrix)[:] += penalty[:-1]
                 factor = sampling.factor_well(matrix, rows.design.workers)
                 if factor is None:
-                    return factors(single=False)
+                    return None
                 found.append(factor)
             return found
 
-        self.factors = factors(single=True)
+        self.factors = factors(single=True) or factors(single=False) or []
 
     @staticmethod
     def cost(design: Design, columns: int, problems: int) -> Cost | None:
@@ -155,11 +155,14 @@ class Blocks(Model):
         self.workers, self.squares = design.workers, squares
         sizes = sampling.row_sizes(design, squares.mean(axis=1) + problem.penalty[:-1])
 
-        def factor(column: int, single: bool = True) -> _core.Cholesky:
+        def factor(column: int) -> _core.Cholesky:
             own = curvature[column], sizes, squares[:, column], problem.point[:-1, column]
-            gram = sampling.gram(design, *own, single=single, draw=column)
-            sampling.diagonal_of(gram)[:] += problem.penalty
-            return sampling.factor_well(gram, design.workers) or factor(column, single=False)
+            single, found = True, None
+            while found is None:
+                gram = sampling.gram(design, *own, single=single, draw=column)
+                sampling.diagonal_of(gram)[:] += problem.penalty
+                single, found = False, sampling.factor_well(gram, design.workers)
+            return found
 
         self.cycles = problem.columns * design.n_features**2 / 4
         cycles = problem.columns * sampling.gram_cycles(design)

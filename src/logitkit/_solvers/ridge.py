@@ -257,6 +257,8 @@ class Ridge:
             cost.apply + cost.build / 10 + 50 * start.size / len(solvers),
             lambda: self.progress and self.progress(totals()[1]),
         )
+        # The problems refer back to it, and would keep the packed X until a garbage collection.
+        objective.problems = []
         thetas, steps = [s.at.theta for s in solvers], [s.steps for s in solvers]
         theta = np.hstack(thetas) if len(thetas) > 1 else thetas[0]
         return Fit(theta, *totals(), steps, max(ends)), solvers
