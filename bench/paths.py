@@ -29,8 +29,11 @@ def _weights(path: lk.LogisticPath) -> list[Weights]:
 
 def _bounds(problem: Problem, Cs: Array) -> Array:
     """A lower bound on the objective at each C, which the benchmark's own arithmetic proves."""
-    tight = _weights(lk.logistic_path(problem.X, problem.y, Cs, tol=1e-10))
-    return np.array([lasso_bound(replace(problem, C=C), w) for C, w in zip(Cs, tight, strict=True)])
+    model, bounds = lk.LogisticRegression(l1_ratio=1, tol=1e-10, warm_start=True), []
+    for C in Cs:
+        model.set_params(C=C).fit(problem.X, problem.y)
+        bounds.append(lasso_bound(replace(problem, C=C), (model.coef_, model.intercept_)))
+    return np.array(bounds)
 
 
 def _race_foreign(

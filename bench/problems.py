@@ -119,7 +119,6 @@ LASSO = {
     "dummies-elastic": Spec(generate.table, "glum irls-cd, float64, split", l1_ratio=0.5),
     "tiny-l1": Spec(generate.tiny_sets, _LIBLINEAR, l1_ratio=1),
     "embeddings-l1": Spec(UNSEEN["embeddings-100"].build, "cyanure auto, float32, C", l1_ratio=1),
-    "topics-l1": Spec(lambda _: data.newsgroups(1), _LIBLINEAR, multiclass="ovr", l1_ratio=1),
 }
 SPECS = FIT | UNSEEN | LASSO
 

@@ -134,7 +134,7 @@ class Proximal:
 
     def _is_last(self, at: Point, slope: float, target: float) -> bool:
         """Where passes are dear, the step itself can prove a small gap, and needs no check."""
-        if not (-slope < target and self._breach < 0.02):
+        if not (-slope < target and self._breach < 2e5 * target / self.value):
             return False
         gap = self.stepper.gap_from_step(at, self._direction, slope)
         if gap > target:
