@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 # What one more call into the kernels costs.
 CALL_CYCLES = 60_000
+# Bytes that the curvature models of one fit may hold.
+MODEL_BYTES = 2**30
 
 
 class RowCost(NamedTuple):

@@ -41,12 +41,14 @@ class Csr(NamedTuple):
             matrix.shape,
         )
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self, rows: Array | None = None) -> Any:
+        """A view, or a copy of some `rows`."""
         # Only a SciPy matrix becomes a Csr, so SciPy is there.
         from scipy.sparse import csr_array
 
         index = np.int32 if len(self.values) < 2**31 else np.int64
-        return csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
+        matrix = csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
+        return matrix if rows is None else matrix[rows]
 
     def columns(self, columns: Array, rows: Array | None) -> "Csr":
         places = np.full(self.shape[1], -1, np.int32)

@@ -96,7 +96,7 @@ class LogisticRegressionCV(LinearClassifier):
         which, at = _choose(scores, Cs, self.selection)
         model = self._model(float(Cs[at]), ratios[which])._fit_given(given)
         vars(self).pop("feature_names_in_", None)
-        vars(self).update({n: v for n, v in vars(model).items() if "_" in (n[0], n[-1])})
+        vars(self).update(_fitted_state(model))
         self.Cs_, self.l1_ratios_, self.scores_ = Cs, np.array(ratios), scores
         self.C_, self.l1_ratio_ = model.C, ratios[which]
         self.at_edge_ = bool(Cs.min() < Cs.max() and self.C_ in (Cs.min(), Cs.max()))
@@ -113,7 +113,7 @@ class LogisticRegressionCV(LinearClassifier):
         """The chosen model as scikit-learn's; see `LogisticRegression.to_sklearn`."""
         self._require_fit()
         model = self._model(self.C_, self.l1_ratio_)
-        vars(model).update({n: v for n, v in vars(self).items() if "_" in (n[0], n[-1])})
+        vars(model).update(_fitted_state(self))
         return model.to_sklearn()
 
     def _model(self, C: float, l1_ratio: float) -> LogisticRegression:
@@ -173,6 +173,11 @@ class LogisticRegressionCV(LinearClassifier):
         if not np.isfinite(scores).all():
             raise ValueError("scoring returned NaN or infinity")
         return scores
+
+
+def _fitted_state(model: LinearClassifier) -> dict[str, Any]:
+    """All but the settings, whose names neither begin nor end with an underscore."""
+    return {name: value for name, value in vars(model).items() if "_" in (name[0], name[-1])}
 
 
 def standard_errors(scores: Array) -> Array:

@@ -20,6 +20,7 @@ class HeldOut:
     def __init__(self, X: Any, given: Given, rows: Array, workers: Workers) -> None:
         self._X, self.given, self.workers = X, given, workers
         self.rows = rows
+        self.offset = None if given.offset is None else np.asarray(given.offset)[rows]
         self.numbers = given.numbers[self.rows]
         self.weights = (
             np.ones(len(self.rows)) if given.weights is None else given.weights[self.rows]
@@ -28,9 +29,7 @@ class HeldOut:
 
     def predict(self, model: LogisticRegression, output: Output) -> Array:
         """With the input's class numbers, of which the model may lack some. Those get NaN."""
-        offset = self.given.offset
-        offset = None if offset is None else np.asarray(offset)[self.rows]
-        out = model._outputs(self.given.data, self.rows, offset, output, self.workers)
+        out = model._outputs(self.given.data, self.rows, self.offset, output, self.workers)
         if out is None:
             inputs.refuse_overflow(self.given.data, self.given.names)
         if len(model.classes_) == len(self.given.classes):
@@ -113,8 +112,8 @@ def make_score(scoring: Any, offset: Any) -> Score:
 
     def score(model: LogisticRegression, held: HeldOut) -> float:
         extras = {} if held.given.weights is None else {"sample_weight": held.weights}
-        if held.given.offset is not None:
-            extras["offset"] = np.asarray(held.given.offset)[held.rows]
+        if held.offset is not None:
+            extras["offset"] = held.offset
         return float(scoring(model, held.X, held.given.classes[held.numbers], **extras))
 
     return score

@@ -6,13 +6,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from logitkit import _core
+from logitkit._costs import MODEL_BYTES
 from logitkit._design import Design
 from logitkit._solvers import sampling
 from logitkit._solvers.objective import Problem, Rows
 from logitkit._storage import Array
 
-# Bytes that the models of one fit may hold.
-_MEMORY = 2**30
 _TINY = 1e-290
 
 
@@ -130,7 +129,7 @@ class Kronecker(Model):
     @staticmethod
     def cost(design: Design, columns: int, problems: int) -> Cost | None:
         p = design.n_features
-        if columns < 3 or 24 * p * p > _MEMORY:
+        if columns < 3 or 24 * p * p > MODEL_BYTES:
             return None
         build = sampling.gram_cycles(design) + p**3 / 20 + 1.2 * design.pass_cycles(columns)
         return Cost(build + 600_000, columns * p * (p / 6 + 40), 50, 3)
@@ -171,7 +170,7 @@ class Blocks(Model):
     @staticmethod
     def cost(design: Design, columns: int, problems: int) -> Cost | None:
         p = design.n_features
-        if 4 * columns * problems * p * p > _MEMORY:
+        if 4 * columns * problems * p * p > MODEL_BYTES:
             return None
         block = sampling.gram_cycles(design) + p**3 / 60 + 25 * design.n_rows + 400_000
         build = columns * block + _shared_pass(design, columns, problems) + design.pass_cycles(1)
@@ -196,7 +195,7 @@ class Exact(Model):
     @staticmethod
     def cost(design: Design, columns: int, problems: int) -> Cost | None:
         size = max(1, columns - 1) * (design.n_features + 1)
-        if 8 * size * size * (problems + (columns > 1)) > _MEMORY:
+        if 8 * size * size * (problems + (columns > 1)) > MODEL_BYTES:
             return None
         gram = design.n_rows * design.gram_cycles(max(1, columns * (columns - 1) // 2))
         return Cost(gram + size**3 / 30 + 4 * size**2 + 30_000, 1.3 * size**2, 10, 4)

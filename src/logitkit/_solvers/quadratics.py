@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit import _core
-from logitkit._costs import CALL_CYCLES
+from logitkit._costs import CALL_CYCLES, MODEL_BYTES
 from logitkit._design import Design
 from logitkit._solvers import sampling
 from logitkit._storage import Array, Csr
 
-_MEMORY = 2**30
 # Sampled rows for each unknown of a softmax.
 _PAIR_ROWS = 12
 # Leaves a softmax's flat directions a trace of curvature, well above the rounding.
@@ -109,7 +108,7 @@ class Columns(Kind):
         # The sparse columns in use are the fuller ones, the more so with many classes.
         per_entry = 6 * self.columns**0.25 if isinstance(X, Csr) else 1
         move: float = 60 + length * per_entry * min(self.columns, 2)
-        room = _MEMORY if isinstance(X, Csr) else 2**26
+        room = MODEL_BYTES if isinstance(X, Csr) else 2**26
         if 8 * length * (2 * design.n_features + unknowns) > max(room, design.budget):
             move *= 10**6
         return Cost(CALL_CYCLES + 3 * unknowns * move, move, (10, 10, 200), (2, 3, 70))
@@ -119,7 +118,7 @@ class Columns(Kind):
         design, X, n = self.design, self.design.source, self.design.n_rows
         means = np.zeros(design.n_features + 1)
         if isinstance(X, Csr):
-            matrix = (X.to_scipy() if design.rows is None else X.to_scipy()[design.rows]).tocsc()
+            matrix = X.to_scipy(design.rows).tocsc()
             matrix.sum_duplicates()
             values = np.concatenate([matrix.data, np.ones(n)], dtype=float)
             rows = np.concatenate([matrix.indices, np.arange(n)], dtype=np.int32)
@@ -153,7 +152,7 @@ class Blocks(Kind):
 
     def cost(self, unknowns: int, features: int) -> Cost | None:
         design, (side, share) = self.design, self._width(features)
-        if 32 * self.columns * side * side > _MEMORY:
+        if 32 * self.columns * side * side > MODEL_BYTES:
             return None
         block = (
             2 * share * sampling.gram_cycles(design, self.columns) + 25 * design.n_rows + 400_000
@@ -190,9 +189,9 @@ class Blocks(Kind):
         """Takes out what the classes share, and makes up for the diagonal's loss by that."""
         workers, side = self.design.workers, blocks.shape[1]
         workers.limit_blas()
-        lower, gain = np.tri(side, k=-1, dtype=bool), self.columns / (self.columns - 1)
+        gain = self.columns / (self.columns - 1)
         for block in blocks:
-            block[:] = gain * np.where(lower, block.T, block)
+            block[:] = gain * sampling.mirrored(block)
         total = (1 + _SHARED_LIFT) * blocks.sum(axis=0)
         root = total.copy()
         factor = _core.Cholesky(root, 1e-14, workers, lift=True)
@@ -214,7 +213,7 @@ class Pairs(Kind):
 
     def cost(self, unknowns: int, features: int) -> Cost | None:
         n, count = self.design.n_rows, self.columns * (self.columns - 1) // 2
-        if not count or 16 * unknowns**2 > _MEMORY:
+        if not count or 16 * unknowns**2 > MODEL_BYTES:
             return None
         side = min(2 * unknowns / self.columns, features)
         rows = min(n, _PAIR_ROWS * unknowns / count + side)
@@ -249,8 +248,7 @@ class Pairs(Kind):
                 picks, factors = sampling.draw_rows(weights * sizes, count, 0.618 * (a + 7 * b) % 1)
                 if len(picks):
                     part, weights = design.take(picks), weights[picks] * factors
-            gram = np.triu(part.columns(used[:-1].nonzero()[0]).gram(weights))
-            gram += np.triu(gram, 1).T
+            gram = sampling.mirrored(part.columns(used[:-1].nonzero()[0]).gram(weights))
             of_a, of_b = gram[live[a, used]], gram[live[b, used]]
             matrix[spans[a], spans[b]] = -of_a[:, live[b, used]]
             return of_a[:, live[a, used]], of_b[:, live[b, used]]
@@ -273,7 +271,7 @@ class Exact(Kind):
     def cost(self, unknowns: int, features: int) -> Cost | None:
         design, (side, share) = self.design, self._width(features)
         size = self.columns * (side + 1)
-        if 16 * size * size > _MEMORY:
+        if 16 * size * size > MODEL_BYTES:
             return None
         gram = design.n_rows * design.gram_cycles(max(1, self.columns * (self.columns - 1) // 2))
         build = share * gram + (share < 1) * design.pass_cycles(2) + 8 * size**2 + unknowns**3 / 10

@@ -5,7 +5,7 @@ import numpy as np
 from logitkit import _core
 from logitkit._design import Design
 from logitkit._solvers.objective import Problem
-from logitkit._solvers.sampling import diagonal_of
+from logitkit._solvers.sampling import diagonal_of, mirrored
 from logitkit._storage import Array
 
 # The share of a column's squared length that the others must leave unexplained.
@@ -54,7 +54,7 @@ def dependent_columns(design: Design, penalty: Array) -> list[int]:
     weighted = design.gram(1 / np.maximum(lengths / (np.median(lengths) + 1e-290), 1))
     gram = np.where((penalty == 0) & (penalty[:, None] == 0), weighted, gram)
     factor, dependent = _left_out(gram.copy(), design)
-    mixes = (np.triu(gram) + np.triu(gram, 1).T)[:, dependent]
+    mixes = mirrored(gram)[:, dependent]
     factor.solve(mixes)
     norms = np.sqrt(gram.diagonal())
     involved = (abs(mixes) * norms[:, None] > 1e-5 * norms[dependent]).any(axis=1)

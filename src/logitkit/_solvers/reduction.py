@@ -136,7 +136,7 @@ def _row_gram(design: Design, weights: Array) -> Array:
     """The upper triangle of X diag(weights) Xᵀ."""
     X, n = design.source, design.n_rows
     if isinstance(X, Csr):
-        matrix = X.to_scipy() if design.rows is None else X.to_scipy()[design.rows]
+        matrix = X.to_scipy(design.rows)
         transposed = as_matrix(Csr.from_scipy(matrix.T.tocsr()), single=False)
         return _core.gram(transposed, weights, design.workers)[0, :n, :n].copy()
     total, step = np.zeros((n, n)), max(n, 2**22 // n)

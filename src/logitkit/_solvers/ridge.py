@@ -65,24 +65,24 @@ class Ridge:
         if not apart:
             design.repack(self._work(20 + 4 * len(scales)))
         trail: list[tuple[float, Array]] = []
-        problem = self
+        models = None
         for scale in scales:
-            problem, start = problem._scaled(scale, self.penalty), trail[-1][1] if trail else None
+            problem, start = self._scaled(scale), trail[-1][1] if trail else None
             close = bool(trail) and scale > 0.7 * trail[-1][0]
             if len(trail) == 2 and start is not None:
                 guess = drawn_on(trail, scale)
                 start = guess if close else min(guess, start, key=problem._value)
-            problem.models = problem.models if close else None
+            problem.models = models if close else None
             fit = problem.fit(start) if apart else problem._direct(start, trusted=True)
+            models = problem.models
             trail = [
                 *(point for point in trail[-1:] if point[0] > scale),
                 (scale, np.ascontiguousarray(fit.theta)),
             ]
             yield fit
 
-    def _scaled(self, scale: float, penalty: Array | None = None) -> "Ridge":
-        penalty = self.penalty if penalty is None else penalty
-        return replace(self, penalty=np.append(penalty[:-1] * scale, penalty[-1]))
+    def _scaled(self, scale: float) -> "Ridge":
+        return replace(self, penalty=np.append(self.penalty[:-1] * scale, self.penalty[-1]))
 
     def _reduction(self, passes: int) -> reduction.Reduction | None:
         merged = reduction.merge_singletons(self.design, self.penalty, self.targets.columns)
@@ -143,12 +143,10 @@ class Ridge:
 
     def _direct(self, start: Array | None, *, trusted: bool = False) -> Fit:
         design, (columns, problems) = self.design, self.shape
-        totals, theta = (
-            class_totals(self.targets),
-            np.zeros((len(self.penalty), columns * problems)),
-        )
+        totals = class_totals(self.targets)
+        theta = base = np.zeros((len(self.penalty), columns * problems))
         if not self.penalty[-1]:
-            theta[-1] = base_rates(self.targets, totals)
+            base[-1] = base_rates(self.targets, totals)
         size = theta.size
         if start is not None and (trusted or self._value(start) < self._value(theta)):
             theta = np.array(start, order="C")
@@ -175,8 +173,7 @@ class Ridge:
         fit, solvers = self._minimise(plan, *first, goal)
         # A huge value that a sample or a forecast missed can spoil a start beyond recovery.
         if fit.end is End.STALLED:
-            theta[:-1], theta[-1] = 0, 0 if self.penalty[-1] else base_rates(self.targets, totals)
-            fit, solvers = self._minimise(plan, theta, None, goal)
+            fit, solvers = self._minimise(plan, base, None, goal)
         self.models = [solver.model for solver in solvers] if trusted else None
         return fit
 

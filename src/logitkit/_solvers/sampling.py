@@ -15,6 +15,11 @@ def diagonal_of(matrix: Array) -> Array:
     return matrix.reshape(-1)[:: len(matrix) + 1]
 
 
+def mirrored(upper: Array) -> Array:
+    """The symmetric matrix with this upper triangle."""
+    return np.where(np.tri(len(upper), k=-1, dtype=bool), upper.T, upper)
+
+
 def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Array]:
     """One row of every `step`, with its weight; and, if asked, all that hold a rare column."""
     n = design.n_rows
