@@ -47,3 +47,22 @@ def select_columns(const floating[::1] values, const int32_t[::1] indices,
                 at += place >= 0
             new_pointers[i + 1] = at
     return arrays[0][:at], arrays[1][:at], arrays[2]
+
+
+def transpose(const floating[::1] values, const int32_t[::1] indices, const int64_t[::1] pointers,
+              isize n_columns):
+    """The values, indices and pointers of a sparse matrix's transpose."""
+    cdef isize row, e, at
+    ends = np.zeros(n_columns + 2, np.int64)
+    count_values(indices.base, n_columns).cumsum(out=ends[2:])
+    arrays = np.empty_like(values.base), np.empty_like(indices.base), ends[:n_columns + 1]
+    cdef floating[::1] new_values = arrays[0]
+    cdef int32_t[::1] new_indices = arrays[1]
+    # Each column's cursor ends where the next column begins.
+    cdef int64_t[::1] cursors = ends[1:]
+    with nogil:
+        for row in range(pointers.shape[0] - 1):
+            for e in range(pointers[row], pointers[row + 1]):
+                at = cursors[indices[e]]
+                new_values[at], new_indices[at], cursors[indices[e]] = values[e], row, at + 1
+    return arrays

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from logitkit.cli import main
 from logitkit.datasets import _mnist
 
 
@@ -33,6 +34,20 @@ def _offline(tmp_path_factory):
         for name in ("MNIST", "FASHION_MNIST"):
             patch.setattr(_mnist, name, dataclasses.replace(getattr(_mnist, name), mirrors=()))
         yield
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command, and returns its status, standard output and standard error."""
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

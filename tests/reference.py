@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logsumexp, softmax
 
@@ -229,3 +230,21 @@ def awkward_problem(seed, cells, most_unknowns=600):
         y,
         10 ** random.uniform(-4, 6),
     )
+
+
+def patients(n=300, seed=0):
+    """A pandas frame of numbers, text and booleans, and labels that depend on them."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(18, 90, n),
+            "dose": random.lognormal(7, 1, n).round(2),
+            "city": random.choice(["Oslo", "Köln", "São Paulo", "Lyon, Rhône"], n),
+            "smoker": random.random(n) < 0.3,
+            "change": random.normal(size=n).round(4),
+        }
+    )
+    margin = (
+        (frame["age"] - 50) / 20 + (frame["city"] == "Oslo") - frame["smoker"] + frame["change"]
+    )
+    return frame, np.where(margin + random.logistic(size=n) > 0, "ill", "well")

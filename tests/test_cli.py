@@ -10,19 +10,6 @@ import pytest
 
 import logitkit
 from logitkit import datasets, recipes
-from logitkit.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        try:
-            status = main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def printed_accuracy(out):

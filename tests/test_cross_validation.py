@@ -62,9 +62,8 @@ def test_folds_are_scikit_learns(seed):
     random = np.random.default_rng(seed)
     y, count = random.choice(4, 103, p=[0.5, 0.1, 0.15, 0.25]), 2 + seed % 4
     expected = StratifiedKFold(count).split(y, y)
-    for ours, theirs in zip(
-        make_folds(count, y, Given.check(y[:, None], y, None, None), None), expected, strict=True
-    ):
+    given = Given.check(lk.LogisticRegression(), y[:, None], y)
+    for ours, theirs in zip(make_folds(count, y, given, None, None), expected, strict=True):
         assert_array_equal(np.concatenate(ours), np.concatenate(theirs))
 
 

@@ -39,6 +39,7 @@ with warnings.catch_warnings():
         [estimator() for estimator in ESTIMATORS]
         + [lk.LogisticRegression(multiclass=scheme) for scheme in ("ovr", "ovo", "ecoc")]
         + [lk.LogisticRegression(l1_ratio=ratio) for ratio in (0.5, 1)]
+        + [lk.LogisticRegression(missing="impute")]
         + [lk.LogisticRegressionCV(Cs=4, cv=3, l1_ratios=[ratio]) for ratio in (0, 1)]
     )
 
@@ -47,6 +48,18 @@ with warnings.catch_warnings():
 @pytest.mark.filterwarnings("ignore::logitkit.GridEdgeWarning")
 def test_estimator_checks(estimator, check, monkeypatch):
     # Without this, the check under array API dispatch is skipped.
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    check(estimator)
+
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", ".* does not inherit from `sklearn.base.BaseEstimator`")
+    each_firth_check = estimator_checks.parametrize_with_checks([lk.FirthLogisticRegression()])
+
+
+@each_firth_check
+@pytest.mark.filterwarnings("ignore::logitkit.CollinearityWarning")
+def test_estimator_checks_of_firths_method(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)
 
@@ -207,6 +220,6 @@ descent = lk.MSEClassifier(epochs=2), lk.GradientDescentClassifier(epochs=2)
 for model in (*descent, lk.LogisticRegression()):
     model.fit(X, y).predict_proba(X)
     model.fit(X[:30], y[:30]).score(X, y)
-print(sorted({"scipy", "sklearn", "pandas", "matplotlib"} & set(sys.modules)))
+print(sorted({"narwhals", "pyarrow", "scipy", "sklearn", "pandas", "matplotlib"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from logitkit._estimators.cross_validation import LogisticRegressionCV
 from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
+from logitkit._estimators.firth import FirthLogisticRegression
 from logitkit._estimators.logistic import LogisticRegression
 from logitkit._estimators.path import LogisticPath, logistic_path
 from logitkit._exceptions import (
@@ -14,6 +15,7 @@ from logitkit._exceptions import (
     GridEdgeWarning,
     NotFittedError,
     SeparationWarning,
+    UnseenCategoryWarning,
 )
 from logitkit._runtime import build_info
 
@@ -22,6 +24,7 @@ __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
     "DataConversionWarning",
+    "FirthLogisticRegression",
     "GradientDescentClassifier",
     "GridEdgeWarning",
     "LogisticPath",
@@ -30,9 +33,12 @@ __all__ = [
     "MSEClassifier",
     "NotFittedError",
     "SeparationWarning",
+    "Summary",
+    "UnseenCategoryWarning",
     "build_info",
     "datasets",
     "io",
+    "load",
     "logistic_path",
     "plot",
     "recipes",
@@ -40,9 +46,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from logitkit import datasets, io, plot, recipes
+    from logitkit._archive import load
+    from logitkit._inference.summary import Summary
 else:
+    _LAZY = {"load": "_archive", "Summary": "_inference.summary"}
 
     def __getattr__(name: str) -> object:
         if name in ("datasets", "io", "plot", "recipes"):
             return import_module(f"logitkit.{name}")
+        if name in _LAZY:
+            return getattr(import_module(f"logitkit.{_LAZY[name]}"), name)
         raise AttributeError(f"module 'logitkit' has no attribute {name!r}")

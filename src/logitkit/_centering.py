@@ -56,6 +56,6 @@ def shift_far_columns(X: Csr, rows: Array | None) -> tuple[Csr, Array | None]:
         return X, None
     X, center = X.without_repeats(), np.zeros(X.shape[1])
     center[columns[far]] = low[far]
-    stored = X.indices if rows is None else X.to_scipy()[rows].indices
+    stored = X.take(rows).indices
     center[np.bincount(stored, minlength=len(center)) < n_rows] = 0
     return X._replace(values=X.values - center.astype(X.dtype)[X.indices]), center

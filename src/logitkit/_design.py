@@ -135,18 +135,18 @@ class Design:
         """A few centred rows, in float64."""
         X, rows = self.source, rows if self.rows is None else self.rows[rows]
         if isinstance(X, Csr):
-            return np.asarray(X.to_scipy()[rows].toarray(), float)
+            return X.take(rows).dense()
         return np.asarray(X[rows] - self.center)
 
     @functools.cached_property
     def redundancy(self) -> float:
         """Roughly, the sum of a column's squared correlations with all: 1 for independent ones."""
         X, p = self.source, self.n_features
-        rows, columns = (
-            _centering.spread(self.n_rows, 200, self.rows),
-            slice(None, None, p // 40 + 1),
-        )
-        block = X.to_scipy()[rows][:, columns].toarray() if isinstance(X, Csr) else X[rows, columns]
+        rows, step = _centering.spread(self.n_rows, 200, self.rows), p // 40 + 1
+        if isinstance(X, Csr):
+            block = X.columns(np.arange(0, p, step), rows).dense()
+        else:
+            block = X[rows, ::step]
         block = block - block.mean(axis=0, dtype=float)
         block = block[:, block.any(axis=0)]
         block /= np.sqrt(np.square(block).sum(axis=0))
@@ -160,6 +160,13 @@ class Design:
         self.single = False
         # Centred values were rounded when they were packed.
         self.matrix = self._view() if self.shifted else self.matrix.in_precision(False)
+
+    def in_double(self) -> "Design":
+        """This design, or a twin that multiplies in float64."""
+        twin = copy.copy(self) if self.single else self
+        if self.single:
+            twin.use_double()
+        return twin
 
     @functools.cached_property
     def largest(self) -> float:
@@ -225,6 +232,17 @@ class Design:
         """Columns x rows, for (features + 1) x columns."""
         out = np.empty((theta.shape[1], self.n_rows))
         return self._scores(self.matrix, theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T).T
+
+    def squared_lengths(self, transform: Array) -> Array:
+        """Of each row of `margins(transform).T`, which is never held whole."""
+        step = max(256, 2**17 // transform.shape[1])
+
+        def of_block(first: int) -> Array:
+            margins = self.take(np.arange(first, min(first + step, self.n_rows))).margins(transform)
+            return np.asarray(np.einsum("ki,ki->i", margins, margins))
+
+        cycles = self.pass_cycles(transform.shape[1]) / 2
+        return np.concatenate(self.workers.each(of_block, range(0, self.n_rows, step), cycles))
 
     def gram(self, weights: Array, *, single: bool = False) -> Array:
         """The upper triangle of the weighted Gram matrix, with the intercept last."""

@@ -30,8 +30,12 @@ class GridEdgeWarning(UserWarning):
     """Cross-validation chose the smallest or the largest C that it tried."""
 
 
+class UnseenCategoryWarning(UserWarning):
+    """X has a category, or a sparse column, that the fit never saw."""
+
+
 class DataConversionWarning(UserWarning):
-    """Input was read in another shape than it came in."""
+    """Input was read in another shape or type than it came in."""
 
 
 def compatible(kind: type[Problem], message: str) -> Problem:

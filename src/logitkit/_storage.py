@@ -41,14 +41,28 @@ class Csr(NamedTuple):
             matrix.shape,
         )
 
-    def to_scipy(self, rows: Array | None = None) -> Any:
-        """A view, or a copy of some `rows`."""
-        # Only a SciPy matrix becomes a Csr, so SciPy is there.
+    def to_scipy(self) -> Any:
+        """A view. Frames and files are sparse without SciPy, so fits must not rely on this."""
         from scipy.sparse import csr_array
 
         index = np.int32 if len(self.values) < 2**31 else np.int64
-        matrix = csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
-        return matrix if rows is None else matrix[rows]
+        return csr_array((self.values, self.indices, self.pointers.astype(index)), self.shape)
+
+    def entry_rows(self) -> Array:
+        return np.repeat(np.arange(self.shape[0]), np.diff(self.pointers))
+
+    def dense(self) -> Array:
+        """In float64."""
+        cells = self.entry_rows() * self.shape[1] + self.indices
+        sums = np.bincount(cells, self.values, self.shape[0] * self.shape[1])
+        return sums.astype(float, copy=False).reshape(self.shape)
+
+    def transposed(self) -> "Csr":
+        return Csr(*_core.transpose(*self[:3], self.shape[1]), self.shape[::-1])
+
+    def take(self, rows: Array | None) -> "Csr":
+        """A copy of some rows; None is all, uncopied."""
+        return self if rows is None else self.columns(np.arange(self.shape[1]), rows)
 
     def columns(self, columns: Array, rows: Array | None) -> "Csr":
         places = np.full(self.shape[1], -1, np.int32)
@@ -61,6 +75,7 @@ class Csr(NamedTuple):
     def without_repeats(self) -> "Csr":
         if not _core.has_repeats(self.indices, self.pointers, self.shape[1]):
             return self
+        # Only a SciPy matrix has repeats.
         matrix = self.to_scipy().copy()
         matrix.sum_duplicates()
         return Csr.from_scipy(matrix)

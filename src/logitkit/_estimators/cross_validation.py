@@ -6,11 +6,13 @@ import numpy as np
 
 from logitkit._estimators import grid, settings
 from logitkit._estimators.folds import make_folds
+from logitkit._estimators.given import Given
+from logitkit._estimators.likelihood import Outline
 from logitkit._estimators.linear import LinearClassifier
-from logitkit._estimators.logistic import LogisticRegression, Outline
+from logitkit._estimators.logistic import LogisticRegression
 from logitkit._estimators.path import trace
 from logitkit._estimators.scoring import HeldOut, Score, make_score
-from logitkit._estimators.training import Given, Run, Training, running, warn_about_end
+from logitkit._estimators.training import Run, Training, running, warn_about_end
 from logitkit._exceptions import GridEdgeWarning, warn
 from logitkit._solvers.result import End
 from logitkit._storage import Array, Csr
@@ -26,6 +28,7 @@ class LogisticRegressionCV(LinearClassifier):
     Cs : the values of C, or how many to choose from the data.
     l1_ratios : the values of `l1_ratio`.
     cv : a number of stratified folds, a scikit-learn splitter, or (train, test) pairs of rows.
+    shuffle : whether a number of folds is dealt at random, by `random_state`, and not in order.
     scoring : "neg_log_loss", "accuracy", "roc_auc", another scikit-learn name, or a callable
         `scoring(model, X, y)`. Higher is better.
     selection : "best", or "one_se" for the smallest C within a standard error of the best.
@@ -47,6 +50,7 @@ class LogisticRegressionCV(LinearClassifier):
         Cs: Any = 20,
         l1_ratios: Any = (0.0,),
         cv: Any = 5,
+        shuffle: bool = False,
         scoring: Any = "neg_log_loss",
         selection: str = "best",
         fit_intercept: bool = True,
@@ -54,6 +58,8 @@ class LogisticRegressionCV(LinearClassifier):
         multiclass: Any = "softmax",
         rescale: float | str | None = None,
         penalty_factor: Any = None,
+        missing: str = "error",
+        reference: Any = None,
         tol: float = 1e-7,
         max_iter: int = 10_000,
         random_state: Any = None,
@@ -65,6 +71,7 @@ class LogisticRegressionCV(LinearClassifier):
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.cv = cv
+        self.shuffle = shuffle
         self.scoring = scoring
         self.selection = selection
         self.fit_intercept = fit_intercept
@@ -72,6 +79,8 @@ class LogisticRegressionCV(LinearClassifier):
         self.multiclass = multiclass
         self.rescale = rescale
         self.penalty_factor = penalty_factor
+        self.missing = missing
+        self.reference = reference
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -84,14 +93,19 @@ class LogisticRegressionCV(LinearClassifier):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """Score every setting, then fit the chosen one to all rows. `groups` go to the splitter."""
-        ratios, Cs, score = self._ratios(), grid.check_Cs(self.Cs), make_score(self.scoring, offset)
+        return self._fit_given(Given.check(self, X, y, sample_weight, offset), X, groups)
+
+    def _fit_given(self, given: Given, X: Any = None, groups: Any = None) -> Self:
+        ratios, Cs = self._ratios(), grid.check_Cs(self.Cs)
+        score = make_score(self.scoring, given.offset)
+        shuffle = settings.flag("shuffle", self.shuffle)
         if self.selection not in _SELECTIONS:
             raise ValueError(f"selection must be one of {_SELECTIONS}, not {self.selection!r}")
-        given = Given.check(X, y, sample_weight, offset)
         with running(self, given) as run:
             # Set up on all rows, this also finds what is wrong with them before any fold can.
             Cs = self._grid(given, run, ratios, Cs)
-            folds = make_folds(self.cv, X, given, groups)
+            shuffler = settings.random_generator(self.random_state) if shuffle else None
+            folds = make_folds(self.cv, X, given, groups, shuffler)
             scores = self._score_folds(X, given, run, folds, ratios, Cs, score)
         which, at = _choose(scores, Cs, self.selection)
         model = self._model(float(Cs[at]), ratios[which])._fit_given(given)
@@ -115,6 +129,9 @@ class LogisticRegressionCV(LinearClassifier):
         model = self._model(self.C_, self.l1_ratio_)
         vars(model).update(_fitted_state(self))
         return model.to_sklearn()
+
+    def _leaves_unpenalised(self, column: str) -> bool:
+        return settings.zero_factor(self.penalty_factor, column)
 
     def _model(self, C: float, l1_ratio: float) -> LogisticRegression:
         shared = LogisticRegression._defaults().keys() & self._defaults().keys() - {"penalty"}

@@ -6,11 +6,13 @@ import numpy as np
 
 from logitkit._design import Design
 from logitkit._estimators import inputs, labels, settings
+from logitkit._estimators.encoding import Encoding, divisors
+from logitkit._estimators.given import Given
 from logitkit._estimators.linear import LinearClassifier
 from logitkit._estimators.schemes import Scheme, make_scheme
 from logitkit._runtime import Workers
 from logitkit._solvers.descent import Steps, descend, sample_loss
-from logitkit._storage import Array, Data, is_narrow
+from logitkit._storage import Array, is_narrow
 
 
 class _DescentClassifier(LinearClassifier):
@@ -23,11 +25,13 @@ class _DescentClassifier(LinearClassifier):
     random_state: Any
     verbose: int
     loss_curve_: Array
+    fit_intercept: ClassVar[bool] = True
 
     _loss: ClassVar[str]
     # A fit has diverged when its loss ends this many times above its start.
     _divergence: ClassVar[float]
-    _scaling: tuple[Array, Array]
+    # The means and the factors, a row each.
+    _scaling: Array
     _shuffler: "np.random.Generator | None"
 
     def _make_scheme(self, classes: int) -> Scheme:
@@ -35,32 +39,35 @@ class _DescentClassifier(LinearClassifier):
 
     def fit(self, X: Any, y: Any, coef_init: Any = None) -> Self:
         """Train for `epochs`, from zero or from `coef_init`, which is shaped like `coef_`."""
-        data = inputs.check_X(X)
-        classes, numbers = labels.encode(labels.check_y(y, data.shape[0]))
-        epochs = settings.count("epochs", self.epochs)
-        self._train(data, inputs.feature_names(X), classes, numbers, epochs, start=coef_init)
+        given = Given.check(self, X, y)
+        self._train(given, settings.count("epochs", self.epochs), start=coef_init)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Train for one more epoch on these rows.
 
-        The first call needs all `classes` unless its `y` has them, and fixes the rescaling.
+        The first call needs all `classes` unless its `y` has them, and fixes the rescaling
+        and the encoding.
         """
         resume = hasattr(self, "_scheme")
-        data = self._check_like_fit(X) if resume else inputs.check_X(X)
-        y = labels.check_y(y, data.shape[0])
-        if classes is not None or not resume:
-            classes = labels.encode(y if classes is None else np.asarray(list(classes)))[0]
+        if classes is not None:
+            classes = labels.encode(np.asarray(list(classes)))[0]
         if resume:
+            data, names = self._check_like_fit(X), getattr(self, "feature_names_in_", None)
             if classes is not None and classes.tolist() != self.classes_.tolist():
                 raise ValueError(f"classes are {classes!r}, but were {self.classes_!r} before")
-            classes = self.classes_
-        names = getattr(self, "feature_names_in_", None) if resume else inputs.feature_names(X)
-        numbers = labels.numbers_among(classes, y)
+            classes, encoding = self.classes_, self._encoding
+            found = labels.encode(labels.check_y(y, data.shape[0]))
+            given = Given(data, encoding.term_names if encoding else names, encoding, *found)
+        else:
+            given = Given.check(self, X, y)
+        if classes is not None:
+            numbers = labels.places_among(classes, given.classes)[given.numbers]
+            given = given._replace(classes=classes, numbers=numbers)
         bits = self._shuffler.bit_generator if resume and self._shuffler else None
         state = bits.state if bits else {}
         try:
-            self._train(data, names, classes, numbers, None, resume=resume)
+            self._train(given, None, resume=resume)
         except BaseException:
             # A refused batch must not change the order of the next one.
             if bits:
@@ -68,24 +75,20 @@ class _DescentClassifier(LinearClassifier):
             raise
         return self
 
+    def _leaves_unpenalised(self, column: str) -> bool:
+        return self.l2 == 0
+
     def _train(
-        self,
-        X: Data,
-        names: Array | None,
-        classes: Array,
-        numbers: Array,
-        epochs: int | None,
-        *,
-        start: Any = None,
-        resume: bool = False,
+        self, given: Given, epochs: int | None, *, start: Any = None, resume: bool = False
     ) -> None:
         """`epochs` is None for a partial fit, whose loss may well rise."""
+        X, names, encoding, classes, numbers = given[:5]
         labels.require_two(classes)
         scheme = self._scheme if resume else self._make_scheme(len(classes))
         targets = scheme.targets(numbers, binary_loss=self._loss)
         with Workers(settings.jobs(self.n_jobs)) as workers, np.errstate(all="ignore"):
             design = Design(X, workers, single=is_narrow(X))
-            steps = self._steps(design, epochs or 1, resume)
+            steps = self._steps(design, encoding, epochs or 1, resume)
             scale = np.append(steps.scale, 1)[:, None]
             theta = self._theta(steps.mean) if resume else np.zeros((len(scale), scheme.columns))
             if start is not None:
@@ -109,18 +112,18 @@ class _DescentClassifier(LinearClassifier):
                 raise self._diverged(f"ended at {rise:.3g} times its start")
         if scheme.code is None or scheme.columns == 1 or self._loss == "squared":
             curve = curve.sum(axis=1)
-        self._keep(theta * scale, steps.mean, classes, scheme, names)
-        self._scaling, self._shuffler = (steps.mean, steps.scale), steps.shuffler
+        self._keep(theta * scale, steps.mean, classes, scheme, names, encoding)
+        self._scaling, self._shuffler = np.array([steps.mean, steps.scale]), steps.shuffler
         self.loss_curve_ = np.concatenate([self.loss_curve_, curve]) if resume else curve
         self.n_iter_ = np.array([len(self.loss_curve_)])
 
-    def _steps(self, design: Design, epochs: int, resume: bool) -> Steps:
+    def _steps(self, design: Design, encoding: Encoding | None, epochs: int, resume: bool) -> Steps:
         factor = settings.rescale_factor(self.rescale)
         if resume:
             mean, scale = self._scaling
         elif factor is None:
             mean, deviation = design.mean_and_deviation(None)
-            mean, scale = mean + design.center, 1 / deviation
+            mean, scale = mean + design.center, 1 / divisors(deviation, self.rescale, encoding)
             if design.single:
                 # The kernels subtract it in float32.
                 mean = mean.astype(np.float32).astype(float)
@@ -163,6 +166,8 @@ class MSEClassifier(_DescentClassifier):
         epochs: int = 1000,
         shuffle: bool = True,
         rescale: float | str | None = "std",
+        missing: str = "error",
+        reference: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -173,6 +178,8 @@ class MSEClassifier(_DescentClassifier):
         self.epochs = epochs
         self.shuffle = shuffle
         self.rescale = rescale
+        self.missing = missing
+        self.reference = reference
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -202,6 +209,8 @@ class GradientDescentClassifier(_DescentClassifier):
         shuffle: bool = True,
         multiclass: Any = "ovr",
         rescale: float | str | None = "std",
+        missing: str = "error",
+        reference: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -213,6 +222,8 @@ class GradientDescentClassifier(_DescentClassifier):
         self.shuffle = shuffle
         self.multiclass = multiclass
         self.rescale = rescale
+        self.missing = missing
+        self.reference = reference
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from logitkit._estimators import settings
-from logitkit._estimators.training import Given
+from logitkit._estimators.given import Given
 from logitkit._storage import Array
 
 
-def make_folds(cv: Any, X: Any, given: Given, groups: Any) -> list[tuple[Array, Array]]:
+def make_folds(
+    cv: Any, X: Any, given: Given, groups: Any, shuffler: "np.random.Generator | None"
+) -> list[tuple[Array, Array]]:
     """Rows without weight are in no fold, and a fold that holds out only those is dropped."""
     n = len(given.numbers)
     counted = np.ones(n, bool) if given.weights is None else given.weights > 0
@@ -24,7 +26,8 @@ def make_folds(cv: Any, X: Any, given: Given, groups: Any) -> list[tuple[Array, 
     else:
         name = "cv, unless a splitter or a list of folds,"
         count, fold = settings.count(name, 5 if cv is None else cv, 2), np.full(n, -1)
-        fold[counted] = _stratified(given.numbers[counted], count)
+        rows = shuffler.permutation(counted.nonzero()[0]) if shuffler else counted.nonzero()[0]
+        fold[rows] = _stratified(given.numbers[rows], count)
         pairs = ((fold != own, fold == own) for own in range(count))
     folds = [(train, test[counted[test]]) for train, test in (_rows(pair, n) for pair in pairs)]
     folds = [(train, test) for train, test in folds if len(test)]

@@ -84,7 +84,7 @@ def _common(training: Training) -> Array:
     rows = spread(design.n_rows, min(2000, max(50, 2**20 // design.n_features)), None)
     sample, columns = design.take(rows), np.arange(design.n_features)
     if isinstance(design.source, Csr):
-        counts = np.bincount(design.source.to_scipy()[sample.rows].indices, minlength=len(columns))
+        counts = np.bincount(design.source.take(sample.rows).indices, minlength=len(columns))
         columns = np.flatnonzero(counts >= 0.03 * len(rows))
     common = np.zeros(design.n_features, bool)
     if len(columns):

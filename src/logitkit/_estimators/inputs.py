@@ -14,16 +14,18 @@ _MOST_FEATURES = 2**31 - 2
 def check_X(X: Any) -> Data:
     """X as the kernels can read it, uncopied if possible. Values are checked as they are read."""
     if type(X) is not np.ndarray or X.dtype not in _core.READABLE_DTYPES:
+        if isinstance(X, Csr):
+            return X
         sparse = sys.modules.get("scipy.sparse")
         if sparse and sparse.issparse(X):
             return _check_sparse(X)
-        X = _as_numbers(X)
-    _check_shape(X.shape)
+        X = as_numbers(X)
+    check_shape(X.shape)
     checked: Array = X
     return checked
 
 
-def _as_numbers(X: Any) -> Array:
+def as_numbers(X: Any) -> Array:
     if isinstance(X, np.ma.MaskedArray) and X.mask.any():
         X = np.ma.filled(X.astype(float), np.nan)
     try:
@@ -43,8 +45,8 @@ def _as_numbers(X: Any) -> Array:
         with np.errstate(over="ignore"):
             return values.astype(np.float32 if narrow else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        _check_shape(values.shape)
-        row, column = next(at for at, cell in np.ndenumerate(values) if not _is_number(cell))
+        check_shape(values.shape)
+        row, column = next(at for at, cell in np.ndenumerate(values) if not is_number(cell))
         cell = values[row, column]
         # A missing value or a date is a bad value; a container is a bad type.
         kind = TypeError if isinstance(cell, dict | set) else ValueError
@@ -63,7 +65,7 @@ def _frame_values(frame: Any) -> Array:
     return np.asarray(frame)
 
 
-def _is_number(cell: Any) -> bool:
+def is_number(cell: Any) -> bool:
     try:
         return cell is None or float(cell) is not None
     except (TypeError, ValueError, OverflowError):
@@ -75,7 +77,7 @@ def _refuse_complex(values: Any) -> None:
         raise ValueError("Complex data not supported: X must hold real numbers")
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"X must be a 2D array of rows x features, but its shape is {shape}. Reshape your data "
@@ -90,7 +92,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _check_sparse(X: Any) -> Csr:
     """SciPy trusts a matrix's arrays as the kernels do, so they are checked before it converts."""
-    _check_shape(X.shape)
+    check_shape(X.shape)
     _refuse_complex(X)
     if X.format == "coo":
         if not len(X.row) == len(X.col) == len(X.data):
@@ -129,15 +131,18 @@ def _check_indices(indices: Array, limit: int) -> None:
         raise ValueError(f"X is a broken sparse matrix: index {bad} is not in 0 to {limit - 1}")
 
 
-def refuse_non_finite(X: Data, names: Array | None) -> None:
-    """Name the first NaN or infinity. This is slow, and is for after a pass has met one."""
+def refuse_non_finite(X: Data, names: Array | None, places: Array | None = None) -> None:
+    """Name the first NaN or infinity. X's columns have these `places` among the user's."""
     found = first_non_finite(X)
     if found:
         row, column, value = found
-        raise ValueError(
-            f"X contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, "
-            f"{_column_label(column, names)} (counting from 0)"
-        )
+        label = _column_label(column if places is None else int(places[column]), names)
+        if np.isnan(value):
+            raise ValueError(
+                f"X contains NaN at row {row}, {label} (counting from 0). To fill in missing "
+                'numbers, fit with missing="impute"'
+            )
+        raise ValueError(f"X contains infinity at row {row}, {label} (counting from 0)")
 
 
 def refuse_overflow(X: Data, names: Array | None) -> NoReturn:
@@ -151,6 +156,8 @@ def _column_label(column: int, names: Array | None) -> str:
 
 def feature_names(X: Any) -> Array | None:
     """A frame's column names, as text, unless none is text."""
+    if type(X).__name__ == "LazyFrame":
+        raise TypeError("X is a lazy frame; pass X.collect()")
     # Arrow's `columns` are its data, and pandas serves any column as an attribute.
     is_arrow = hasattr(X, "column_names") and not hasattr(X, "iloc")
     names = getattr(X, "column_names" if is_arrow else "columns", None)

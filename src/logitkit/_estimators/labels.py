@@ -102,6 +102,12 @@ def _check_objects(labels: Array) -> set[Any]:
     return set(cells)
 
 
+def whole_as_integers(labels: Array) -> Array:
+    """Labels from a file, where 1.0 means 1."""
+    whole = labels.dtype.kind == "f" and ((labels == labels.round()) & (abs(labels) < 2**53)).all()
+    return labels.astype(np.int64) if whole or labels.dtype.kind == "i" else labels
+
+
 def require_two(classes: Array) -> None:
     if len(classes) < 2:
         raise ValueError(
@@ -110,15 +116,13 @@ def require_two(classes: Array) -> None:
         )
 
 
-def numbers_among(classes: Array, labels: Array) -> Array:
-    """Each row's number among known classes."""
-    found, numbers = encode(labels)
+def places_among(classes: Array, found: Array) -> Array:
+    """The number of each label `found`, among known classes."""
     known = {label: number for number, label in enumerate(classes.tolist())}
     unknown = [label for label in found.tolist() if label not in known]
     if unknown:
         raise ValueError(f"y has labels {unknown} that are not among {classes.tolist()}")
-    result: Array = np.array([known[label] for label in found.tolist()], np.int32)[numbers]
-    return result
+    return np.array([known[label] for label in found.tolist()], np.int32)
 
 
 def row_weights(
@@ -133,9 +137,14 @@ def row_weights(
             classes, np.bincount(numbers, weights, len(classes)), class_weight
         )[numbers]
         weights = by_class if weights is None else weights * by_class
-    if weights is not None and not weights.any():
-        raise ValueError("Every row's weight is zero; at least one must be non-zero")
+    if weights is not None:
+        require_weight(weights)
     return weights
+
+
+def require_weight(weights: Array) -> None:
+    if not weights.any():
+        raise ValueError("Every row's weight is zero; at least one must be non-zero")
 
 
 def _class_weights(classes: Array, totals: Array, setting: Any) -> Array:

@@ -1,16 +1,18 @@
 """A fitted linear classifier, and its predictions."""
 
+import os
 from typing import Any
 
 import numpy as np
 
-from logitkit import _core
-from logitkit._estimators import inputs, labels, settings
+from logitkit import _core, _words
+from logitkit._estimators import frames, inputs, labels, settings
+from logitkit._estimators.encoding import Encoding
 from logitkit._estimators.protocol import Estimator
 from logitkit._estimators.schemes import Scheme
 from logitkit._exceptions import NotFittedError, compatible
 from logitkit._runtime import Workers
-from logitkit._storage import Array, Data, as_matrix, is_narrow
+from logitkit._storage import Array, Csr, Data, as_matrix, is_narrow
 
 _SCORES = _core.Output.SCORES
 _PROBABILITIES = _core.Output.PROBABILITIES
@@ -30,15 +32,49 @@ class LinearClassifier(Estimator):
     _scheme: Scheme
     _needs_offset = False
     _predicts_in_float32 = False
+    _encoding: Encoding | None = None
+    # What the command line knows of the file that it trained on.
+    _origin: dict[str, Any] | None = None
 
-    def _keep(
-        self, theta: Array, center: Array, classes: Array, scheme: Scheme, names: Array | None
-    ) -> None:
+    @property
+    def term_names_(self) -> Array:
+        """The names of `coef_`'s columns."""
+        self._require_fit()
+        if self._encoding:
+            return self._encoding.term_names
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_
+        return np.array([f"x{column}" for column in range(self.n_features_in_)], object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one .npz file, for `logitkit.load`. It holds no pickle."""
+        from logitkit._archive import save
+
+        save(self, path)
+
+    def _leaves_unpenalised(self, column: str) -> bool:
+        """Whether a categorical column needs a reference level, as no penalty settles its terms."""
+        raise NotImplementedError
+
+    def _keep(self, theta: Array, center: Array, *rest: Any) -> None:
         """Hold a model that was fitted to X - center. Nothing is stored before a fit succeeds."""
-        self.coef_ = theta[:-1].T.copy()
-        self.intercept_ = theta[-1] - _core.times(self.coef_, center)
+        coef = theta[:-1].T.copy()
+        self._keep_coefficients(coef, theta[-1] - _core.times(coef, center), *rest)
+
+    def _keep_coefficients(
+        self,
+        coef: Array,
+        intercept: Array,
+        classes: Array,
+        scheme: Scheme,
+        names: Array | None,
+        encoding: Encoding | None,
+    ) -> None:
+        self.coef_, self.intercept_ = coef, intercept
         self.classes_, self._scheme, self.code_ = classes, scheme, scheme.code
-        self.n_features_in_ = len(center)
+        self._encoding, self._origin = encoding, None
+        self.n_features_in_ = encoding.n_columns if encoding else coef.shape[1]
+        names = encoding.names if encoding else names
         if names is None:
             vars(self).pop("feature_names_in_", None)
         else:
@@ -55,7 +91,10 @@ class LinearClassifier(Estimator):
         """Users may assign to these attributes, and the kernels trust their shapes."""
         coef = np.asarray(self.coef_, float)
         intercept = np.ascontiguousarray(self.intercept_, float)
-        shape = self._scheme.columns, self.n_features_in_
+        shape = (
+            self._scheme.columns,
+            self._encoding.n_terms if self._encoding else self.n_features_in_,
+        )
         if coef.shape != shape or intercept.shape != shape[:1]:
             raise ValueError(f"coef_ must have shape {shape}, and intercept_ {shape[:1]}")
         return coef, intercept
@@ -66,26 +105,43 @@ class LinearClassifier(Estimator):
                 NotFittedError, f"This {type(self).__name__} is not fitted yet; call fit first"
             )
 
-    def _check_like_fit(self, X: Any) -> Data:
+    def _check_like_fit(self, X: Any, *, fitting: bool = False) -> Data:
         self._require_fit()
-        if type(X) is not np.ndarray and hasattr(self, "feature_names_in_"):
-            names = inputs.feature_names(X)
+        encoding, columns = self._encoding, None
+        if type(X) in (np.ndarray, Csr) and not encoding:
+            shape = (data := inputs.check_X(X)).shape
+        else:
+            names = inputs.feature_names(X) if hasattr(self, "feature_names_in_") else None
             if names is not None:
                 inputs.check_names(self.feature_names_in_, names)
-        data = inputs.check_X(X)
-        if data.shape[1] != self.n_features_in_:
+            if encoding and encoding.factors and not hasattr(X, "columns"):
+                wanted = _words.listed(map(encoding.label, encoding.factors))
+                raise ValueError(f"X must be a frame, as the model has categories in {wanted}")
+            columns = frames.split(X, encoding.factors if encoding else ())
+            data, shape = columns.numbers, columns.shape
+        if shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        return data
+        return encoding.apply(columns, fitting=fitting) if encoding and columns else data
+
+    def _check_offset(self, offset: Any, rows: int) -> Array | None:
+        if offset is not None:
+            scheme = self._scheme
+            return inputs.check_offset(offset, rows, scheme.columns, softmax=scheme.code is None)
+        if self._needs_offset:
+            raise ValueError("The model was fitted with an offset, so prediction needs one too")
+        return None
 
     def _predict(self, X: Any, offset: Any, output: _core.Output) -> Array:
         data = self._check_like_fit(X)
         with Workers(settings.jobs(self.n_jobs)) as workers:
             out = self._outputs(data, None, offset, output, workers)
         if out is None:
-            inputs.refuse_overflow(data, inputs.feature_names(X))
+            inputs.refuse_overflow(
+                data, self.term_names_ if self._encoding else inputs.feature_names(X)
+            )
         return out
 
     def _outputs(
@@ -96,10 +152,7 @@ class LinearClassifier(Estimator):
         matrix = as_matrix(data, self._predicts_in_float32 and is_narrow(data))
         matrix = matrix if picks is None else matrix.take(picks)
         scheme, rows = self._scheme, matrix.n_rows
-        if offset is not None:
-            offset = inputs.check_offset(offset, rows, scheme.columns, softmax=scheme.code is None)
-        elif self._needs_offset:
-            raise ValueError("The model was fitted with an offset, so prediction needs one too")
+        offset = self._check_offset(offset, rows)
         width = scheme.columns if scheme.code is None else len(scheme.code)
         votes = scheme.votes
         if scheme.name != "code" and output is _SCORES:

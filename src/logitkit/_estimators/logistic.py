@@ -2,38 +2,19 @@
 
 import copy
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from logitkit._estimators import export, settings
-from logitkit._estimators.linear import LinearClassifier
-from logitkit._estimators.schemes import Scheme
-from logitkit._estimators.training import Given, Training, running, warn_about_end
+from logitkit._estimators.given import Given
+from logitkit._estimators.likelihood import LikelihoodClassifier, Outline
+from logitkit._estimators.training import Training, running
 from logitkit._solvers.result import Fit
 from logitkit._storage import Array
 
 
-class Outline(NamedTuple):
-    """What a fitted model needs beside its coefficients. It holds none of the rows."""
-
-    center: Array
-    classes: Array
-    scheme: Scheme
-    names: Array | None
-    needs_offset: bool
-    in_float32: bool
-
-    @classmethod
-    def of(cls, training: Training) -> "Outline":
-        design, scheme = training.design, training.scheme
-        # Products with many classes are bound by arithmetic, so there float32 halves the time.
-        in_float32 = design.single and not design.shifted and scheme.columns >= 16
-        has_offset = training.targets.offset is not None
-        return cls(design.center, training.classes, scheme, training.names, has_offset, in_float32)
-
-
-class LogisticRegression(LinearClassifier):
+class LogisticRegression(LikelihoodClassifier):
     """Minimises `C * sum(weight * log_loss) + sum(factor * (r * |W| + (1 - r) * W² / 2))`.
 
     Here r is `l1_ratio`. The method follows from the data, and columns need no scaling.
@@ -45,8 +26,13 @@ class LogisticRegression(LinearClassifier):
     fit_intercept : whether to add an unpenalised intercept.
     class_weight : "balanced", or a dict from label to weight.
     multiclass : "softmax", "ovr", "ovo", "ecoc", or a classes x classifiers matrix of -1, 0, 1.
-    rescale : a factor or "std"; fit as if X had been scaled so. `coef_` stays in X's units.
-    penalty_factor : a weight on each feature's penalty; 0 leaves it unpenalised.
+    rescale : a factor, "std", or "numbers" for "std" on all but the categories; fit as if X had
+        been scaled so. `coef_` stays in X's units.
+    penalty_factor : a weight on each term's penalty, or a dict by the name of a term or column;
+        0 leaves it unpenalised.
+    missing : "error", or "impute" to replace a missing number by the mean and an indicator.
+    reference : a dict from a categorical column to the level that gets no term. Unpenalised
+        columns have one anyway, their first.
     tol : how far above its minimum the objective may end, relatively.
     max_iter : the most steps.
     warm_start : start from the last fit.
@@ -56,8 +42,6 @@ class LogisticRegression(LinearClassifier):
     solver, penalty : scikit-learn's values. `penalty` overrides `l1_ratio`, and None is
         `C=np.inf`; `solver` is ignored.
     """
-
-    optimality_gap_: float
 
     def __init__(
         self,
@@ -69,6 +53,8 @@ class LogisticRegression(LinearClassifier):
         multiclass: Any = "softmax",
         rescale: float | str | None = None,
         penalty_factor: Any = None,
+        missing: str = "error",
+        reference: Any = None,
         tol: float = 1e-7,
         max_iter: int = 10_000,
         warm_start: bool = False,
@@ -85,6 +71,8 @@ class LogisticRegression(LinearClassifier):
         self.multiclass = multiclass
         self.rescale = rescale
         self.penalty_factor = penalty_factor
+        self.missing = missing
+        self.reference = reference
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
@@ -96,7 +84,7 @@ class LogisticRegression(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to the optimum. `offset` is added to the margins, and prediction needs it too."""
-        return self._fit_given(Given.check(X, y, sample_weight, offset))
+        return self._fit_given(Given.check(self, X, y, sample_weight, offset))
 
     def to_sklearn(self) -> Any:
         """A fitted scikit-learn model with the same probabilities, or a ValueError if none exists.
@@ -107,6 +95,11 @@ class LogisticRegression(LinearClassifier):
         self._require_fit()
         if self._needs_offset:
             raise ValueError("scikit-learn has no equivalent of a model fitted with an offset")
+        if self._encoding:
+            raise ValueError(
+                "scikit-learn's model would lack this one's encoding of categories and missing "
+                "numbers. Encode X in a Pipeline, and fit on the result"
+            )
         shared = ("fit_intercept", "class_weight", "max_iter", "warm_start")
         carried = {name: copy.copy(getattr(self, name)) for name in shared}
         factor = settings.rescale_factor(self.rescale)
@@ -121,22 +114,20 @@ class LogisticRegression(LinearClassifier):
         names = getattr(self, "feature_names_in_", None)
         return export.to_sklearn(self._scheme, *self._coefficients(), self.classes_, names, carried)
 
+    def _leaves_unpenalised(self, column: str) -> bool:
+        return not self._strength_and_ratio()[0] or settings.zero_factor(
+            self.penalty_factor, column
+        )
+
     def _fit_given(self, given: Given) -> Self:
         strength, ratio = self._strength_and_ratio()
         with running(self, given) as run:
             training = Training(self, given, ratio, run)
             fit = training.fit(strength, self._warm_start)
-            training.warn_about_columns(penalised=strength > 0)
-        warn_about_end(fit.end, fit.gap)
-        return self._keep_fit(fit, Outline.of(training))
-
-    def _keep_fit(self, fit: Fit, outline: Outline) -> Self:
-        self._keep(fit.whole(len(outline.center)), *outline[:4])
-        if outline.scheme.code is None:
-            # A softmax's intercepts are free to shift together.
-            self.intercept_ -= self.intercept_.sum() / len(self.intercept_)
-        self.n_iter_, self.optimality_gap_ = np.array(fit.steps), fit.gap
-        self._needs_offset, self._predicts_in_float32 = outline[4:]
+            training.warn_about([fit], strength)
+        self._keep_fit(fit, Outline.of(training))
+        if not (strength and (self.penalty_factor is None or np.any(training.factors))):
+            self._record = training.record(fit)
         return self
 
     def _at(self, C: float, fit: Fit, outline: Outline) -> Self:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from logitkit._estimators import grid, settings
-from logitkit._estimators.logistic import LogisticRegression, Outline
-from logitkit._estimators.training import Given, Training, running, warn_about_end
+from logitkit._estimators.given import Given
+from logitkit._estimators.likelihood import Outline
+from logitkit._estimators.logistic import LogisticRegression
+from logitkit._estimators.training import Training, running
 from logitkit._solvers.lasso import Lasso
 from logitkit._solvers.result import Fit
 from logitkit._storage import Array
@@ -82,7 +84,7 @@ def logistic_path(
     settings.require_penalty(template)
     if settings.positive("span", span) <= 1:
         raise ValueError(f"span must be above 1, not {span!r}")
-    given = Given.check(X, y, sample_weight, offset)
+    given = Given.check(template, X, y, sample_weight, offset)
     with running(template, given) as run:
         training = Training(template, given, ratio, run)
         lasso = (
@@ -92,9 +94,8 @@ def logistic_path(
             ends = grid.lasso_ends(lasso.top, span) if lasso else grid.ridge_ends(training)
             Cs = np.geomspace(*ends, Cs)
         found = dict(trace(training, Cs, lasso))
-        training.warn_about_columns(penalised=True)
+        training.warn_about(list(found.values()), 1)
     fits = [found[i] for i in range(len(Cs))]
-    warn_about_end(*max((fit.end, fit.gap) for fit in fits))
     return LogisticPath(template, Outline.of(training), Cs, fits)
 
 

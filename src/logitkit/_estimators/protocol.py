@@ -60,7 +60,7 @@ class Estimator:
             estimator_type="classifier",
             target_tags=TargetTags(required=True),
             classifier_tags=ClassifierTags(),
-            input_tags=InputTags(sparse=True),
+            input_tags=InputTags(sparse=True, allow_nan=getattr(self, "missing", "") == "impute"),
         )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -59,6 +59,24 @@ def make_scheme(multiclass: Any, classes: int, random_state: Any) -> Scheme:
     return Scheme("code", code.shape[1], code, _votes(code))
 
 
+def classifier_names(classes: list[str], columns: int, code: Array | None) -> list[str]:
+    """Name each row of `coef_` by what it tells apart."""
+    if columns == 1:
+        return [f"{classes[1]} vs {classes[0]}"]
+    if code is None:
+        return classes
+    names = []
+    for index, column in enumerate(np.transpose(code)):
+        positive, negative = np.flatnonzero(column > 0), np.flatnonzero(column < 0)
+        if len(positive) == 1 and len(negative) == len(classes) - 1:
+            names.append(classes[positive[0]])
+        elif len(positive) == len(negative) == 1:
+            names.append(f"{classes[positive[0]]} vs {classes[negative[0]]}")
+        else:
+            names.append(f"code {index}")
+    return names
+
+
 def _votes(code: Array) -> Array:
     columns, labels = code.T.nonzero()
     return np.column_stack([columns, labels, code[labels, columns]]).astype(np.int32)

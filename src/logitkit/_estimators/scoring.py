@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from logitkit._core import Output
-from logitkit._estimators import inputs
+from logitkit._estimators import frames, inputs
+from logitkit._estimators.given import Given
 from logitkit._estimators.logistic import LogisticRegression
-from logitkit._estimators.training import Given
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr
 
@@ -44,11 +44,9 @@ class HeldOut:
     @functools.cached_property
     def X(self) -> Any:
         """A copy of the rows, for a scorer of the user's."""
-        if hasattr(self._X, "iloc") or hasattr(self._X, "column_names"):
-            return self._X.take(self.rows)
-        if hasattr(self._X, "columns"):
-            return self._X[self.rows]
-        data = self.given.data
+        if (frame := frames.as_frame(self._X)) is not None:
+            return frame[self.rows].to_native()
+        data = inputs.check_X(self._X) if self.given.encoding else self.given.data
         return (data.to_scipy() if isinstance(data, Csr) else data)[self.rows]
 
 
@@ -74,13 +72,17 @@ def _roc_auc(model: LogisticRegression, held: HeldOut) -> float:
     if len(present) < 2:
         raise ValueError("ROC AUC needs two classes among the held-out rows of every fold")
     if len(held.given.classes) == 2:
-        return _area(held.predict(model, Output.SCORES)[:, 0], held.numbers == 1, held.shares)
+        return area_under_curve(
+            held.predict(model, Output.SCORES)[:, 0], held.numbers == 1, held.shares
+        )
     scores = held.predict(model, Output.LOG_PROBABILITIES)
     seen = present[~np.isnan(scores[0, present])]
-    return float(np.mean([_area(scores[:, c], held.numbers == c, held.shares) for c in seen]))
+    return float(
+        np.mean([area_under_curve(scores[:, c], held.numbers == c, held.shares) for c in seen])
+    )
 
 
-def _area(scores: Array, positive: Array, weights: Array) -> float:
+def area_under_curve(scores: Array, positive: Array, weights: Array) -> float:
     """The chance that a positive outscores a negative. A tie counts half."""
     ranks = np.unique(scores, return_inverse=True)[1]
     positives, negatives = (np.bincount(ranks, weights * side) for side in (positive, ~positive))

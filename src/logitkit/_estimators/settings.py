@@ -1,7 +1,7 @@
 """Checks of the settings that estimators share."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -43,12 +43,12 @@ def jobs(value: Any) -> int | None:
 
 
 def rescale_factor(value: Any) -> float | None:
-    """The factor on X, or None for "std"."""
-    if isinstance(value, str) and value == "std":
+    """The factor on X, or None for standardising."""
+    if isinstance(value, str) and value in ("std", "numbers"):
         return None
     if value is None:
         return 1.0
-    factor = positive('rescale, unless None or "std",', value)
+    factor = positive('rescale, unless None, "std" or "numbers",', value)
     # Its square divides the penalty.
     if not 1e-150 <= factor <= 1e150:
         raise ValueError(f"rescale must lie between 1e-150 and 1e150, not {value!r}")
@@ -64,6 +64,10 @@ def l1_ratio(value: Any, model: Any, name: str = "l1_ratio") -> float:
     if value is not None and not (isinstance(value, _NUMBERS) and 0 <= value <= 1):
         raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
     return {"l1": 1.0, "l2": 0.0}.get(model.penalty, float(value or 0))
+
+
+def zero_factor(penalty_factor: Any, column: str) -> bool:
+    return isinstance(penalty_factor, Mapping) and penalty_factor.get(column) == 0
 
 
 def require_penalty(model: Any) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from logitkit._design import Design
 from logitkit._estimators import inputs, labels, settings
+from logitkit._estimators.encoding import divisors, per_term
+from logitkit._estimators.given import Given
 from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from logitkit._runtime import Workers
@@ -17,8 +19,9 @@ from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import dependent_columns
 from logitkit._solvers.result import End, Fit
 from logitkit._solvers.ridge import PINNED, Ridge
+from logitkit._solvers.separation import separating_columns
 from logitkit._solvers.task import Task, solve_if_tiny
-from logitkit._storage import Array, Data, is_narrow
+from logitkit._storage import Array, is_narrow
 
 
 class Settings(Protocol):
@@ -34,26 +37,6 @@ class Settings(Protocol):
     random_state: Any
     n_jobs: int | None
     verbose: int
-
-
-class Given(NamedTuple):
-    """The arguments of `fit`. `numbers` are the rows' places among the `classes`."""
-
-    data: Data
-    names: Array | None
-    classes: Array
-    numbers: Array
-    weights: Array | None
-    offset: Any
-
-    @classmethod
-    def check(cls, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Given":
-        data, names = inputs.check_X(X), inputs.feature_names(X)
-        n = data.shape[0]
-        classes, numbers = labels.encode(labels.check_y(y, n))
-        if sample_weight is not None:
-            sample_weight = inputs.check_weights(sample_weight, "sample_weight", n)
-        return cls(data, names, classes, numbers, sample_weight, offset)
 
 
 class Run(NamedTuple):
@@ -87,7 +70,7 @@ class Training:
     def __init__(
         self, options: Settings, given: Given, l1_ratio: float, run: Run, rows: Array | None = None
     ) -> None:
-        self.names, self.report = given.names, run.report
+        self.names, self.encoding, self.report = given.names, given.encoding, run.report
         self.intercept = settings.flag("fit_intercept", options.fit_intercept)
         self.tol = settings.positive("tol", options.tol, zero=True)
         self.max_iter = settings.count("max_iter", options.max_iter)
@@ -96,7 +79,8 @@ class Training:
         self.factors: Array | float = 1.0
         self.l1_ratio, self._all_penalised = l1_ratio, True
         if options.penalty_factor is not None:
-            self.factors = inputs.check_weights(options.penalty_factor, "penalty_factor", p)
+            factors = per_term(options.penalty_factor, p, given.names, given.encoding)
+            self.factors = inputs.check_weights(factors, "penalty_factor", p)
             self.l1_ratio *= bool(self.factors.any())
             self._all_penalised = bool(self.factors.all())
         # A duality gap needs the gradient to more digits than float32 has.
@@ -105,9 +89,10 @@ class Training:
         self.design = Design(X, run.workers, single=single, centred=self.intercept, rows=rows)
         # Rescaling X is the same as rescaling each feature's penalty.
         factor = settings.rescale_factor(options.rescale)
-        self.units: Array | float = (
-            1 / factor if factor else self.design.mean_and_deviation(self.targets.weights)[1]
-        )
+        self.units: Array | float = 1 / (factor or 1)
+        if factor is None:
+            deviations = self.design.mean_and_deviation(self.targets.weights)[1]
+            self.units = divisors(deviations, options.rescale, given.encoding)
 
     def _find_targets(self, options: Settings, given: Given, rows: Array | None) -> Array | None:
         classes, numbers, weights = given.classes, given.numbers, given.weights
@@ -164,39 +149,51 @@ class Training:
     def finish(self, fit: Fit) -> Fit:
         if not self.intercept:
             fit.theta[-1] = 0
-        if fit.end is End.SEPARATED:
-            fit.gap = math.nan
         return fit
 
-    def warn_about_columns(self, *, penalised: bool) -> None:
-        if penalised and self._all_penalised:
-            return
-        design, penalty = self.design, self.ridge(penalised).penalty
-        free = np.flatnonzero(penalty[:-1] == 0)
-        if 0 < 2 * len(free) < design.n_features:
-            design, penalty = design.columns(free), penalty[np.append(free, -1)]
-            dependent = free[dependent_columns(design, penalty)].tolist()
-        else:
-            dependent = dependent_columns(design, penalty)
-        if dependent:
-            shown = dependent[:100] if self.names is None else self.names[dependent[:100]].tolist()
+    def record(self, fit: Fit) -> Array:
+        """What `summary` knows an unpenalised fit's rows by: their number, weight and loss."""
+        n, weights = self.design.n_rows, self.targets.weights
+        return np.array([n, n if weights is None else weights.sum(), fit.value])
+
+    def warn_about(self, fits: list[Fit], strength: float) -> None:
+        """Of fits that differ only in their penalty's strength. Separated ones are marked so."""
+        end, gap = max((fit.end, fit.gap) for fit in fits)
+        if not (strength and self._all_penalised):
+            design, fit, penalty = self.design, fits[0], self.ridge(bool(strength)).penalty
+            self.warn_about_dependence(dependent_columns(design, penalty))
+            theta = fit.whole(design.n_features)
+            columns = separating_columns(design, self.targets, penalty, theta, fit.gap * fit.value)
+            if columns is not None or end is End.SEPARATED:
+                for fit in fits:
+                    fit.end, fit.gap = End.SEPARATED, math.nan
+                by = "" if columns is None else f" by the columns {self._named(columns)}"
+                warn(
+                    SeparationWarning,
+                    f"The data show complete or quasi-complete separation{by}, so without a "
+                    "penalty there is no optimum: some coefficients grow without bound, and their "
+                    "sizes mean nothing. Use a finite C, or Firth's method.",
+                )
+                return
+        warn_about_end(end, gap)
+
+    def warn_about_dependence(self, columns: Array) -> None:
+        if len(columns):
             warn(
                 CollinearityWarning,
-                f"The columns {shown}{' and more' * (len(dependent) > 100)} are constant or "
-                "linearly dependent, so without a penalty their coefficients are not unique. Drop "
-                "the redundant ones, or use a finite C.",
+                f"The columns {self._named(columns)} are constant or linearly dependent, so "
+                "without a penalty their coefficients are not unique. Drop the redundant ones, or "
+                "use a finite C.",
             )
+
+    def _named(self, columns: Array) -> str:
+        shown = columns[:100] if self.names is None else self.names[columns[:100]]
+        return f"{shown.tolist()}{' and more' * (len(columns) > 100)}"
 
 
 def warn_about_end(end: End, gap: float) -> None:
-    if end is End.SEPARATED:
-        warn(
-            SeparationWarning,
-            "The data show complete or quasi-complete separation, so without a penalty there is no "
-            "optimum: some coefficients grow without bound, and their sizes mean nothing. Use a "
-            "finite C, or Firth's method.",
-        )
-    elif end is not End.OPTIMUM:
+    """Separation is reported apart, with its columns."""
+    if end in (End.STALLED, End.OUT_OF_STEPS):
         cause = "max_iter was reached" if end is End.OUT_OF_STEPS else "rounding stopped it"
         warn(
             ConvergenceWarning,

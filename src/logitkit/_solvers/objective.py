@@ -133,11 +133,11 @@ class Objective:
             np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
         )
         self.least_penalty = float(penalty[:-1].min())
-        self.least_weight = 1.0 if targets.weights is None else float(targets.weights.min())
+        least_weight = 1.0 if targets.weights is None else float(targets.weights.min())
         self.total_weight = design.n_rows if targets.weights is None else targets.weights.sum()
         # A loss under this has every row right, which without a penalty proves separation.
         free = not penalty[:-1].any() and targets.offset is None
-        self.perfect_loss = 1e-3 * self.least_weight if free else 0
+        self.perfect_loss = 1e-3 * least_weight if free else 0
         self.loss = Loss(design, targets)
         self._keeps_probabilities = probabilities and targets.code is None
         self.split = not self.loss.grouped and _pays_to_split(design)

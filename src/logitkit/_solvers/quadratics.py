@@ -118,11 +118,10 @@ class Columns(Kind):
         design, X, n = self.design, self.design.source, self.design.n_rows
         means = np.zeros(design.n_features + 1)
         if isinstance(X, Csr):
-            matrix = X.to_scipy(design.rows).tocsc()
-            matrix.sum_duplicates()
-            values = np.concatenate([matrix.data, np.ones(n)], dtype=float)
+            matrix = X.take(design.rows).without_repeats().transposed()
+            values = np.concatenate([matrix.values, np.ones(n)], dtype=float)
             rows = np.concatenate([matrix.indices, np.arange(n)], dtype=np.int32)
-            pointers = np.append(matrix.indptr.astype(np.int64), len(rows))
+            pointers = np.append(matrix.pointers, len(rows))
         else:
             lines = np.ones((design.n_features + 1, n))
             lines[:-1] = (X if design.rows is None else X[design.rows]).T

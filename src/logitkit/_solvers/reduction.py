@@ -127,17 +127,17 @@ def row_space(design: Design, penalty: Array) -> Reduction | None:
 
 def _dense_columns(design: Design, columns: Array | slice) -> Array:
     X = design.source
-    block: Array = X.to_scipy()[:, columns].toarray() if isinstance(X, Csr) else X[:, columns]
-    block = block if design.rows is None else block[design.rows]
-    return block - design.center[columns] if design.shifted and not isinstance(X, Csr) else block
+    if isinstance(X, Csr):
+        return X.columns(np.arange(X.shape[1])[columns], design.rows).dense()
+    block: Array = X[:, columns] if design.rows is None else X[:, columns][design.rows]
+    return block - design.center[columns] if design.shifted else block
 
 
 def _row_gram(design: Design, weights: Array) -> Array:
     """The upper triangle of X diag(weights) Xᵀ."""
     X, n = design.source, design.n_rows
     if isinstance(X, Csr):
-        matrix = X.to_scipy(design.rows)
-        transposed = as_matrix(Csr.from_scipy(matrix.T.tocsr()), single=False)
+        transposed = as_matrix(X.take(design.rows).transposed(), single=False)
         return _core.gram(transposed, weights, design.workers)[0, :n, :n].copy()
     total, step = np.zeros((n, n)), max(n, 2**22 // n)
     for start in range(0, design.n_features, step):

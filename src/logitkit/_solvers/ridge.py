@@ -98,11 +98,11 @@ class Ridge:
 
     def _one_by_one(self, X: Csr, code: Array, start: Array | None) -> Fit:
         """Classifiers that see few rows of wide, sparse data also see few of its columns."""
-        design, matrix = self.design, X.to_scipy()
+        design = self.design
 
         def fit(column: int) -> Fit:
             rows, targets = one_classifier(self.targets, code, column)
-            own = Csr.from_scipy(matrix[rows if design.rows is None else design.rows[rows]])
+            own = X.take(rows if design.rows is None else design.rows[rows])
             problem = replace(self, design=design.stand_in(own, None), targets=targets)
             return problem.fit(None if start is None else start[:, [column]])
 

@@ -7,18 +7,16 @@ import math
 from typing import NamedTuple
 
 from logitkit import _core
+from logitkit._loss import one_classifier
 from logitkit._solvers import gap
 from logitkit._solvers.curvature import Diagonal, Exact, Model
 from logitkit._solvers.objective import Asks, Problem
 from logitkit._solvers.outliers import Outliers, WithOutliers, find_outliers
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.position import Position, PositionOnLine
-from logitkit._solvers.rank import is_separated
 from logitkit._solvers.result import End
+from logitkit._solvers.separation import separating_columns
 from logitkit._storage import Array
-
-# An error under this counts as none when separation is judged.
-_SATURATED = 1e-8
 
 
 class Goal(NamedTuple):
@@ -56,7 +54,7 @@ class Minimiser:
         self.squares_before: Array | None = None
         self.outliers: Array | None = None
         self.unbounded = problem.objective.least_penalty == 0 and not goal.rough
-        self.next_separation_check = 20
+        self.next_separation_check = 30
 
     def run(self) -> Asks[End]:
         yield from self.at.evaluate()
@@ -67,13 +65,12 @@ class Minimiser:
             self._look_ahead()
             free_step = self._last_step_is_free()
             reached = self.steps > 0 and (self.gap <= self.target or free_step)
-            if self.unbounded and self._separated(reached):
+            if self.unbounded and self._is_separated():
                 return End.SEPARATED
             if (reached or self.steps % 10 == 9) and self._is_misled():
                 yield from self.at.evaluate(double=True)
                 wanted = self.kind
                 continue
-            # The check for separation may have tightened the target.
             if reached and self.gap <= self.target * (10 if free_step else 1):
                 wanted = yield from self._doubt()
                 if wanted is None:
@@ -92,8 +89,6 @@ class Minimiser:
                     self.kind, self.on_kind, gains, self.at.value, self.target, shortfall
                 )
             elif not (wanted := (yield from self._recover())):
-                if self.unbounded and is_separated(self.problem, _SATURATED):
-                    return End.SEPARATED
                 close = self.gap <= max(self.target, 1e-9 * self.at.value)
                 return End.OPTIMUM if close else End.STALLED
 
@@ -233,20 +228,16 @@ class Minimiser:
             None if before is not None and gap.curvature_held(problem, before, now) else self.kind
         )
 
-    def _separated(self, reached: bool) -> bool:
-        """Judged now and then, and at the end, where a doubt tightens the target."""
-        objective = self.problem.objective
+    def _is_separated(self) -> bool:
+        """Whether steps would only make coefficients grow. A fit that ends is judged afterwards."""
+        objective, column = self.problem.objective, self.problem.column
         if self.at.value < objective.perfect_loss:
             return True
-        if reached:
-            # The rows that cause a separation have errors of about the gap.
-            saturation = max(30 * self.gap / objective.least_weight, _SATURATED)
-            suspect = is_separated(self.problem, saturation)
-            if suspect:
-                self.target = _SATURATED * objective.least_weight / 300
-                self.goal = self.goal._replace(absolute=self.target)
-            return suspect and saturation == _SATURATED
         if self.steps < self.next_separation_check:
             return False
         self.next_separation_check += self.steps // 2
-        return is_separated(self.problem, _SATURATED)
+        design, targets = objective.design, objective.targets
+        if targets.code is not None and targets.columns > 1:
+            rows, targets = one_classifier(targets, targets.code, column)
+            design = design.take(rows)
+        return separating_columns(design, targets, objective.penalty, self.at.theta, 0) is not None

@@ -1,13 +1,16 @@
 """The `logitkit` command: results go to stdout, and progress and mistakes to stderr."""
 
 import argparse
+import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from logitkit import __version__
-from logitkit.cli import _demos
+from logitkit.cli import _apply, _demos, _summary, _train
+from logitkit.cli._output import tell
 
 # What a shell reports for a program ended by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -15,10 +18,15 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             arguments = _build_parser().parse_args(argv)
-            arguments.run(arguments)
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_, **__: tell("warning", message)
+                arguments.run(arguments)
         finally:
             sys.stdout.flush()  # So that a closed pipe shows here, even after --help.
     except KeyboardInterrupt:
@@ -27,8 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes stdout again on exit, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
-    except (ImportError, OSError, ValueError) as error:
-        print(f"logitkit: error: {error}", file=sys.stderr)
+    except OSError as error:
+        tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 1
+    except (ImportError, MemoryError, ValueError) as error:
+        tell("error", str(error) or "there is not enough memory")
         return 1
     return 0
 
@@ -42,5 +53,6 @@ def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="logitkit", description="Fast logistic regression.")
     parser.add_argument("--version", action="version", version=f"logitkit {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    _demos.add_commands(commands.add_parser)
+    for module in (_train, _apply, _summary, _demos):
+        module.add_commands(commands.add_parser)
     return parser

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 import logitkit
 from logitkit import datasets, recipes
-from logitkit.cli import _figure
+from logitkit.cli import _figure, _options
 
 _SCHEMES = {
     "ovr": "one-vs-rest",
@@ -25,14 +24,8 @@ def add_commands(add_parser: Callable[..., ArgumentParser]) -> None:
     """Declare the commands. Each sets `run` to the function that takes the parsed arguments."""
 
     def add_command(name: str, run: Callable[[Namespace], None], summary: str) -> ArgumentParser:
-        command = add_parser(name, help=summary, description=summary)
-        command.set_defaults(run=run)
-        command.add_argument(
-            "--plot",
-            type=Path,
-            metavar="FILE",
-            help="draw the loss, the weights and the confusion matrix into a PNG, PDF, SVG or JPEG",
-        )
+        command = _options.add_command(add_parser, name, run, summary)
+        _options.add_plot(command, "the loss, the weights and the confusion matrix")
         return command
 
     add_command("iris", _run_iris, "train on Fisher's irises by mini-batch descent")

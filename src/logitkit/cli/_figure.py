@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from logitkit import datasets, plot
+from logitkit._storage import Array
+from logitkit.cli._output import check_writable
+from logitkit.cli._terms import Terms
+from logitkit.plot._calibration import draw_calibration
+from logitkit.plot._common import plain
+from logitkit.plot._model import draw_largest_weights
+from logitkit.plot._odds import forest_height
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from logitkit import Summary
     from logitkit.recipes import Result
 
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
@@ -20,17 +27,10 @@ _DPI = 120
 def check_destination(path: Path) -> None:
     """Raise now whatever would stop the figure from being saved after training."""
     plot.require_matplotlib()
-    if path.is_dir():
-        problem = "it is a folder"
-    elif path.suffix.lower() not in _SUFFIXES:
+    if not path.is_dir() and path.suffix.lower() not in _SUFFIXES:
         problem = f"its name must end in one of {', '.join(_SUFFIXES)}"
-    elif not path.parent.is_dir():
-        problem = f"there is no folder {path.parent}"
-    elif not os.access(path if path.exists() else path.parent, os.W_OK):
-        problem = "permission denied"
-    else:
-        return
-    raise ValueError(f"cannot save the plot as {path}: {problem}")
+        raise ValueError(f"cannot save the plot as {path}: {problem}")
+    check_writable(path, "plot")
 
 
 def save_iris(path: Path, result: Result) -> None:
@@ -61,12 +61,33 @@ def save_images(path: Path, result: Result, headline: str) -> None:
     figure.savefig(path, dpi=_DPI)
 
 
+def save_training(
+    path: Path, title: str, terms: Terms, predicted: Array, happened: Array, event: str | None
+) -> None:
+    """Save the strongest terms beside the calibration curve."""
+    figure = _blank_figure(13, 5.6, title)
+    left, right = figure.subplots(1, 2, width_ratios=(1.25, 1))
+    draw_largest_weights(left, terms.effects, list(map(plain, terms.classifiers)), terms.names)
+    left.set_title("Strongest terms: log-odds per standard deviation")
+    draw_calibration(right, predicted, happened, 10, event)
+    figure.savefig(path, dpi=_DPI)
+
+
+def save_odds_ratios(path: Path, title: str, summary: Summary) -> None:
+    figure = _blank_figure(8, forest_height(summary) + 0.4, title)
+    plot.odds_ratios(summary, ax=figure.subplots())
+    figure.savefig(path, dpi=_DPI)
+
+
 def _new_figure(width: float, height: float, headline: str, result: Result) -> Figure:
+    return _blank_figure(width, height, f"{headline}, {result.test_accuracy:.2%} test accuracy")
+
+
+def _blank_figure(width: float, height: float, title: str) -> Figure:
     # Without pyplot, so that no window system is ever started.
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     figure = Figure(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.12))
-    title = f"{headline}, {result.test_accuracy:.2%} test accuracy"
-    figure.suptitle(title, fontsize="x-large", fontweight="bold")
+    figure.suptitle(plain(title), fontsize="x-large", fontweight="bold")
     return figure

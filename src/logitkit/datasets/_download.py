@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
+
+from logitkit._files import replacing
 
 TIMEOUT_SECONDS = 15.0
 MAX_BYTES = 64 << 20
@@ -31,7 +32,8 @@ def download(target: Path, mirrors: Sequence[str], sha256: str) -> None:
         except (OSError, HTTPException) as error:
             failures.append(f"{url}: {error}".strip())
         else:
-            _write_atomically(target, content)
+            with replacing(target) as file:
+                file.write(content)
             return
     raise OSError("; ".join(failures))
 
@@ -54,14 +56,3 @@ def _fetch(url: str, label: str, sha256: str) -> bytearray:
     if hashlib.sha256(content).hexdigest() != sha256:
         raise OSError("wrong checksum, so the reply is cut off or is not the file")
     return content
-
-
-def _write_atomically(target: Path, content: bytearray) -> None:
-    # Beside the target, because a rename is atomic only within one file system.
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
-        partial = Path(folder, target.name)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)

@@ -1,52 +1,49 @@
 """IDX, the format of MNIST: two zero bytes, a type code, a rank, the shape, big-endian values."""
 
-import gzip
 import math
-import os
 import struct
-import zlib
-from io import BufferedIOBase
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from logitkit.io._source import Source, named_errors, unpacked
+
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 20
 
 
-def read_idx(
-    path: str | os.PathLike[str], *, flatten: bool = True, max_bytes: int = 2**31
-) -> NDArray[Any]:
-    """Read an IDX file, gzipped or not, into a writable array in native byte order.
+def read_idx(path: Source, *, flatten: bool = True, max_bytes: int = 2**31) -> NDArray[Any]:
+    """Read an IDX file, packed or not, into a writable array in native byte order.
 
     Images come back one a row, as `fit` takes them; `flatten=False` keeps the file's own shape.
     A file that is damaged, is not IDX, or holds more than `max_bytes` of values (2 GiB by
     default) raises a `ValueError` that names it.
     """
-    with open(path, "rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-        try:
-            dtype, shape = _read_header(stream)
-            content = _read_to_end(stream, math.prod(shape) * dtype.itemsize, max_bytes)
-            if flatten and len(shape) > 2:
-                shape = (shape[0], math.prod(shape[1:]))
-            values = np.frombuffer(content, dtype).reshape(shape)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{path}: the gzip data is cut off or damaged ({error})") from None
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
+    with named_errors(path), unpacked(path) as stream:
+        return parse_idx(stream, flatten, max_bytes)
+
+
+def is_idx(start: bytes) -> bool:
+    return len(start) >= 4 and start[:2] == b"\0\0" and start[2] in _DTYPES and start[3] > 0
+
+
+def parse_idx(stream: IO[bytes], flatten: bool, max_bytes: int) -> NDArray[Any]:
+    dtype, shape = _read_header(stream)
+    content = _read_to_end(stream, math.prod(shape) * dtype.itemsize, max_bytes)
+    if flatten and len(shape) > 2:
+        shape = (shape[0], math.prod(shape[1:]))
+    values = np.frombuffer(content, dtype).reshape(shape)
     if not dtype.isnative:
         values = values.byteswap(inplace=True).view(dtype.newbyteorder("="))
     return values
 
 
-def _read_header(stream: BufferedIOBase) -> tuple[np.dtype[Any], tuple[int, ...]]:
+def _read_header(stream: IO[bytes]) -> tuple[np.dtype[Any], tuple[int, ...]]:
     magic = stream.read(4)
     if not magic:
         raise ValueError("the file is empty")
-    if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _DTYPES or magic[3] == 0:
+    if not is_idx(magic):
         start = magic + stream.read(28)
         if start.lstrip().startswith(b"<"):
             raise ValueError("not an IDX file but a web page, probably from a failed download")
@@ -58,7 +55,7 @@ def _read_header(stream: BufferedIOBase) -> tuple[np.dtype[Any], tuple[int, ...]
     return np.dtype(_DTYPES[magic[2]]), struct.unpack(f">{rank}I", sizes)
 
 
-def _read_to_end(stream: BufferedIOBase, promised: int, max_bytes: int) -> bytearray:
+def _read_to_end(stream: IO[bytes], promised: int, max_bytes: int) -> bytearray:
     promise = f"the header promises {promised:,} bytes of values"
     if promised > max_bytes:
         raise ValueError(f"{promise}, above the limit of {max_bytes:,} (max_bytes)")

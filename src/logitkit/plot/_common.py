@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit import _words
+from logitkit._estimators.schemes import classifier_names
+from logitkit._extras import require
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -16,10 +20,7 @@ MOST_COLOURS = 10  # matplotlib's colours repeat after ten.
 
 def require_matplotlib() -> None:
     """Raise an `ImportError` that names the extra, unless matplotlib is installed."""
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise ImportError("plots need matplotlib: pip install 'logitkit[plot]'") from error
+    require("plot", "plots need matplotlib", "matplotlib")
 
 
 def new_axes(width: float, height: float) -> Axes:
@@ -34,26 +35,27 @@ def check_fitted(model: Any) -> None:
         raise ValueError(f"this {type(model).__name__} is not fitted: call fit before plotting")
 
 
+def plain(text: object) -> str:
+    """Matplotlib would read what lies between dollar signs as mathematics."""
+    return _words.printable(str(text)).replace("$", r"\$")
+
+
+def name_terms(model: Any, names: Sequence[str] | None) -> list[str] | None:
+    """None if the columns of `coef_` have only their numbers."""
+    if names is None and hasattr(model, "feature_names_in_"):
+        names = getattr(model, "term_names_", model.feature_names_in_)
+    count = np.shape(model.coef_)[1]
+    if names is not None and len(names) != count:
+        raise ValueError(f"there are {len(names)} feature_names for {count} features")
+    return None if names is None else list(names)
+
+
 def name_classes(model: Any, names: Sequence[str] | None) -> list[str]:
     if names is not None and len(names) != len(model.classes_):
         raise ValueError(f"there are {len(names)} class_names for {len(model.classes_)} classes")
-    return [str(name) for name in (model.classes_ if names is None else names)]
+    return [plain(name) for name in (model.classes_ if names is None else names)]
 
 
 def name_classifiers(model: Any, class_names: Sequence[str] | None) -> list[str]:
-    """Name each row of `coef_` by what it tells apart."""
-    classes = name_classes(model, class_names)
-    if len(model.coef_) == 1:
-        return [f"{classes[1]} vs {classes[0]}"]
-    if getattr(model, "code_", None) is None:
-        return classes
-    names = []
-    for index, column in enumerate(np.transpose(model.code_)):
-        positive, negative = np.flatnonzero(column > 0), np.flatnonzero(column < 0)
-        if len(positive) == 1 and len(negative) == len(classes) - 1:
-            names.append(classes[positive[0]])
-        elif len(positive) == len(negative) == 1:
-            names.append(f"{classes[positive[0]]} vs {classes[negative[0]]}")
-        else:
-            names.append(f"code {index}")
-    return names
+    code = getattr(model, "code_", None)
+    return classifier_names(name_classes(model, class_names), len(model.coef_), code)

@@ -17,7 +17,9 @@ from logitkit.plot._common import (
     check_fitted,
     name_classes,
     name_classifiers,
+    name_terms,
     new_axes,
+    plain,
 )
 
 if TYPE_CHECKING:
@@ -77,15 +79,12 @@ def weights(
     check_fitted(model)
     coef = np.asarray(model.coef_)
     n_features = coef.shape[1]
-    if feature_names is None:
-        feature_names = getattr(model, "feature_names_in_", None)
+    feature_names = name_terms(model, feature_names)
     side = math.isqrt(n_features)
     if feature_names is None and side * side == n_features and side >= _MIN_IMAGE_SIDE:
         image_shape = image_shape or (side, side)
     if image_shape is not None and math.prod(image_shape) != n_features:
         raise ValueError(f"image_shape={image_shape} does not fit {n_features} features")
-    if feature_names is not None and len(feature_names) != n_features:
-        raise ValueError(f"there are {len(feature_names)} feature_names for {n_features} features")
 
     titles = name_classifiers(model, class_names)
     if image_shape is not None:
@@ -94,7 +93,7 @@ def weights(
     else:
         ax = ax or new_axes(6.5, 5)
         names = [f"x{j}" for j in range(n_features)] if feature_names is None else feature_names
-        _draw_largest_weights(ax, coef, titles, list(names))
+        draw_largest_weights(ax, coef, titles, list(names))
     return ax
 
 
@@ -114,7 +113,7 @@ def confusion(
     counts = np.zeros((len(labels), len(labels)), dtype=np.int64)
     np.add.at(counts, (np.searchsorted(labels, truth), np.searchsorted(labels, predicted)), 1)
     known_names = dict(zip(model.classes_, name_classes(model, class_names), strict=True))
-    names = [known_names.get(label, str(label)) for label in labels]
+    names = [known_names.get(label, plain(label)) for label in labels]
 
     # Hits and mistakes get a scale each, or a good model's mistakes would all look white.
     hits = np.diag(np.diag(counts))
@@ -163,11 +162,11 @@ def _draw_weight_images(ax: Axes, images: NDArray[Any], titles: list[str]) -> No
     ax.figure.colorbar(tile, cax=scale_axes, extend="both").outline.set_visible(False)
 
 
-def _draw_largest_weights(
+def draw_largest_weights(
     ax: Axes, coef: NDArray[Any], titles: list[str], features: list[str]
 ) -> None:
     shown = np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:_MAX_LABELS]
-    table, names = coef[:, shown].T, [features[j] for j in shown]
+    table, names = coef[:, shown].T, [plain(features[j]) for j in shown]
     if len(titles) == 1:
         _draw_bars(ax, table[:, 0], names)
         ax.set_xlabel(titles[0])

@@ -9,7 +9,15 @@ import numpy as np
 
 from logitkit._estimators.cross_validation import LogisticRegressionCV, standard_errors
 from logitkit._estimators.path import LogisticPath
-from logitkit.plot._common import GREY, MOST_COLOURS, check_fitted, name_classifiers, new_axes
+from logitkit.plot._common import (
+    GREY,
+    MOST_COLOURS,
+    check_fitted,
+    name_classifiers,
+    name_terms,
+    new_axes,
+    plain,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,12 +62,7 @@ def _draw_coefficients(
     ax: Axes | None,
 ) -> Axes:
     model, order = result.model(0), result.Cs.argsort()
-    if feature_names is None:
-        feature_names = getattr(model, "feature_names_in_", None)
-    if feature_names is not None and len(feature_names) != model.n_features_in_:
-        raise ValueError(
-            f"there are {len(feature_names)} feature_names for {model.n_features_in_} features"
-        )
+    names = name_terms(model, feature_names)
     titles, peaks = name_classifiers(model, class_names), abs(model.coef_)
     for i in range(1, len(result)):
         np.maximum(peaks, abs(result.model(i).coef_), out=peaks)
@@ -67,16 +70,15 @@ def _draw_coefficients(
     largest = np.argsort(-peaks, axis=None, kind="stable")[: min(total, _MOST_CURVES)]
     rows, features = np.unravel_index(largest, peaks.shape)
     curves = result.coefficients(features)[order][:, rows, np.arange(len(rows))]
-    names = None if feature_names is None else list(feature_names)
 
     ax = ax or new_axes(7.5, 4.5)
     for curve, row, feature in zip(curves.T[:MOST_COLOURS], rows, features, strict=False):
-        name = f"x{feature}" if names is None else str(names[feature])
+        name = f"x{feature}" if names is None else plain(names[feature])
         ax.plot(result.Cs[order], curve, label=name + f" ({titles[row]})" * (len(titles) > 1))
     if total:
         # Given explicitly, a name that begins with an underscore is not left out.
         lines = ax.lines[-min(total, MOST_COLOURS) :]
-        labels = [str(line.get_label()).replace("$", r"\$") for line in lines]
+        labels = [str(line.get_label()) for line in lines]
         ax.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     if total > MOST_COLOURS:
         ax.plot(result.Cs[order], curves[:, MOST_COLOURS:], color=GREY, linewidth=0.7, zorder=1.8)

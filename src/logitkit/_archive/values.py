@@ -1,0 +1,49 @@
+"""Settings as JSON. What JSON lacks becomes an object with one key, the name of its type."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+class Unsavable(Exception):
+    """Only a pickle could hold the value."""
+
+
+def to_json(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, list):
+        return [to_json(item) for item in value]
+    if isinstance(value, tuple | range):
+        return {"tuple": to_json(list(value))}
+    if isinstance(value, Mapping):
+        return {"dict": [to_json(list(item)) for item in value.items()]}
+    if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
+        return {"pcg64": value.bit_generator.state}
+    if hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biuf":
+        return {"array": np.asarray(value).tolist()}
+    raise Unsavable
+
+
+def from_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [from_json(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    [(kind, content)] = value.items()
+    if kind == "tuple":
+        return tuple(from_json(content))
+    if kind == "dict":
+        return dict(from_json(content))
+    if kind == "pcg64":
+        generator = np.random.default_rng(0)
+        generator.bit_generator.state = content
+        return generator
+    if kind != "array":
+        raise ValueError(f"a setting has the unknown type {kind!r}")
+    # NumPy would pad every text to the longest, which takes far more memory than the file.
+    if not all(isinstance(cell, int | float) for cell in np.array(content, object).ravel()):
+        raise ValueError("a setting's array holds more than numbers")
+    return np.array(content)

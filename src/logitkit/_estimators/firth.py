@@ -1,0 +1,122 @@
+"""Logistic regression with Firth's correction."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from logitkit._estimators.given import Given
+from logitkit._estimators.likelihood import LikelihoodClassifier, Outline
+from logitkit._estimators.training import Training, running, warn_about_end
+from logitkit._loss import base_rates, class_totals
+from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
+from logitkit._solvers.polish import minimise
+from logitkit._solvers.position import NotFinite
+from logitkit._solvers.rank import MOST_UNKNOWNS, null_space, present_unknowns
+from logitkit._solvers.result import End, Fit
+from logitkit._storage import Array
+
+
+class FirthLogisticRegression(LikelihoodClassifier):
+    """Maximises the log-likelihood plus half the log-determinant of the information.
+
+    That removes most of the bias of small samples, and keeps every coefficient finite where the
+    classes are separated. There must be two classes. The settings are `LogisticRegression`'s;
+    `tol` is how far a coefficient may be off, in standard errors.
+    """
+
+    # `Training` asks for these too.
+    class_weight: Any = None
+    multiclass: Any = "softmax"
+    rescale: float | str | None = None
+    penalty_factor: Any = None
+    random_state: Any = None
+    verbose = 0
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        missing: str = "error",
+        reference: Any = None,
+        tol: float = 1e-7,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.reference = reference
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """A weight counts as so many equal rows. Prediction needs the `offset` too."""
+        given = Given.check(self, X, y, sample_weight, offset)
+        with running(self, given) as run:
+            run.workers.limit_blas()
+            training = Training(self, given, 0, run)
+            _check_size(training)
+            fit = _fit(training)
+        warn_about_end(fit.end, fit.gap)
+        self._keep_fit(fit, Outline.of(training))
+        self._record = training.record(fit)
+        return self
+
+    def _leaves_unpenalised(self, column: str) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _check_size(training: Training) -> None:
+    if len(training.classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported. y has {len(training.classes)} classes; for "
+            "more than two, use LogisticRegression"
+        )
+    if training.design.n_features > MOST_UNKNOWNS:
+        raise ValueError(
+            f"Firth's method takes up to {MOST_UNKNOWNS:,} terms, not "
+            f"{training.design.n_features:,}; use LogisticRegression with a finite C"
+        )
+
+
+def _fit(training: Training) -> Fit:
+    """Dependent columns get zero, as the information has no determinant with them."""
+    design, targets, side = training.design, training.targets, training.design.n_features + 1
+    design.use_double()
+    start = _start(training)
+    space = null_space(design, training.intercept)
+    free = np.setdiff1d(present_unknowns(side, 1, training.intercept), space.dependent)
+    if not len(free):
+        raise ValueError("There is nothing to fit: X is all zeros, and fit_intercept is False")
+    training.warn_about_dependence(space.columns(side))
+    model = FirthLikelihood(design, targets, free)
+    start -= space.basis @ start[space.dependent]
+    point = minimise(model, start, training.tol**2, max_steps=training.max_iter)
+    if not np.isfinite(point.value):
+        point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
+    if not np.isfinite(point.value):
+        raise ValueError("The information is singular: the offset or some rows of X are too large")
+    end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
+    end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
+    loss = Likelihood.evaluate(model, point.beta)[0]
+    return Fit(model.theta(point.beta), loss, point.gain / loss, [point.steps], end)
+
+
+def _start(training: Training) -> Array:
+    """On much data, a few steps without the correction come close at a small part of its cost."""
+    design, targets = training.design, training.targets
+    if design.n_rows > 2000 and design.n_rows > 20 * design.n_features:
+        fit = replace(training.ridge(0), max_steps=7).fit(None)
+        if fit.end is not End.SEPARATED:
+            return training.finish(fit).theta[:, 0].copy()
+    start = np.zeros(design.n_features + 1)
+    start[-1] = training.intercept and base_rates(targets, class_totals(targets))[0]
+    if not np.isfinite(design.column_sums(np.ones((1, design.n_rows)), squared=True)).all():
+        raise NotFinite
+    return start

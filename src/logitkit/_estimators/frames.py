@@ -1,0 +1,151 @@
+"""X's columns, split into numbers and categories. Frames are read through narwhals."""
+
+import functools
+from collections.abc import Collection
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit import _words
+from logitkit._estimators import inputs
+from logitkit._storage import Array, Csr, Data
+
+
+class Categories(NamedTuple):
+    """Each row's place among the `levels`, where None is a missing value."""
+
+    codes: Array
+    levels: list[str | None]
+    # The column's type gives the order of the levels.
+    ordered: bool = False
+
+
+class Columns(NamedTuple):
+    """The `numbers` side by side, with NaN where one is missing, and the rest by position."""
+
+    numbers: Data
+    categories: dict[int, Categories]
+    names: Array | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.numbers.shape[0], self.numbers.shape[1] + len(self.categories)
+
+
+def split(X: Any, categorical: Collection[int] | None = None) -> Columns:
+    """A fitted model says which columns are `categorical`; before that, their types decide."""
+    if type(X) in (np.ndarray, Csr):
+        return Columns(inputs.check_X(X), {}, None)
+    names = inputs.feature_names(X)
+    if hasattr(X, "iloc") and X.ndim == 2 and not categorical:
+        plain = all(dtype.kind in "iufc" or dtype == np.bool_ for dtype in set(X.dtypes))
+        frame = None if plain else as_frame(X)
+    else:
+        frame = as_frame(X)
+    if frame is None:
+        return Columns(inputs.check_X(X), {}, names)
+    inputs.check_shape(frame.shape)
+    numbers, categories = [], {}
+    for place, series in enumerate(frame.iter_columns()):
+        cells = _read(series, None if categorical is None else place in categorical)
+        if isinstance(cells, Categories):
+            categories[place] = cells
+        else:
+            numbers.append(cells)
+    return Columns(_side_by_side(numbers, len(frame)), categories, names)
+
+
+def as_frame(X: Any) -> Any:
+    """A narwhals frame, or None for anything but a frame."""
+    if not hasattr(X, "columns"):
+        return None
+    import narwhals as nw
+
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    return nw.from_arrow(X, backend="pyarrow") if hasattr(X, "column_names") else None
+
+
+def _side_by_side(columns: list[Array], rows: int) -> Array:
+    """In the narrowest type that loses nothing."""
+    dtype = functools.reduce(np.promote_types, {cells.dtype for cells in columns}, np.dtype("u1"))
+    block = np.empty((len(columns), rows), dtype)
+    for line, cells in zip(block, columns, strict=True):
+        line[:] = cells
+    return inputs.as_numbers(block.T)
+
+
+def _read(series: Any, categorical: bool | None) -> Array | Categories:
+    import narwhals as nw
+
+    dtype = series.dtype
+    plain = dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
+    if plain and not categorical:
+        cells: Array = series.to_numpy()
+        if cells.dtype.kind != "O":
+            return cells
+    if dtype.is_temporal() or dtype.is_nested() or dtype == nw.Binary:
+        raise ValueError(
+            f"Column {series.name!r} of X has the type {dtype}, which is neither numbers nor "
+            "categories. Turn it into one of those, or drop it"
+        )
+    codes, values, ordered = _distinct(series)
+    if categorical is None:
+        declared = dtype in (nw.Categorical, nw.Enum)
+        categorical = declared or not _are_numbers(codes, values)
+        if categorical and not declared:
+            _refuse_stray_words(series.name, codes, values)
+    if categorical:
+        return Categories(codes, [_words.text_of(value) for value in values], ordered)
+    for place, value in enumerate(values):
+        if not inputs.is_number(value):
+            raise ValueError(
+                f"Column {series.name!r} of X must hold numbers, but has {value!r} at row "
+                f"{(codes == place).argmax()}"
+            )
+    return np.asarray(inputs.as_numbers(np.array([values], object))[0, codes])
+
+
+def _distinct(series: Any) -> tuple[Array, list[Any], bool]:
+    """Each row's place among the distinct values; those; and whether their order is declared."""
+    import narwhals as nw
+
+    native, dtype = series.to_native(), series.dtype
+    if hasattr(native, "factorize"):
+        # Only pandas' own method takes mixed objects. It gives a missing value the last place, -1.
+        ordered = dtype in (nw.Categorical, nw.Enum)
+        try:
+            codes, values = native.factorize(sort=ordered)
+        except TypeError as error:
+            raise TypeError(f"Column {series.name!r} of X holds containers: {error}") from None
+        return codes % (len(values) + 1), [*values.tolist(), None], ordered
+    values = [*dtype.categories, None] if dtype == nw.Enum else []
+    if len(series) > 2000 and dtype in (nw.String, nw.Categorical, nw.Enum):
+        series = series.cast(nw.String)
+        values = values or series.unique().to_list()
+        places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32)
+        return places.to_numpy(), values, dtype == nw.Enum
+    known = {value: place for place, value in enumerate(values)}
+    codes = np.array([known.setdefault(value, len(known)) for value in series.to_list()])
+    return codes, list(known), dtype == nw.Enum
+
+
+def _are_numbers(codes: Array, values: list[Any]) -> bool:
+    """Booleans count, unless some are missing: that makes a third category."""
+    filled = [value for value in values if value is not None]
+    if all(isinstance(value, bool | np.bool_) for value in filled):
+        return None not in values or values.index(None) not in codes
+    return all(isinstance(value, Number) for value in filled)
+
+
+def _refuse_stray_words(name: str, codes: Array, values: list[Any]) -> None:
+    counts = np.bincount(codes, minlength=len(values)) * [value is not None for value in values]
+    is_word = np.isnan([_words.number_in(str(value)) for value in values]) & (counts > 0)
+    if _words.are_stray(is_word[counts > 0], counts[counts > 0]):
+        row = int(is_word[codes].argmax())
+        raise ValueError(
+            f"Column {name!r} of X holds numbers, but has {values[codes[row]]!r} at row {row}. "
+            "Correct that, or give the column a categorical type if it holds categories"
+        )

@@ -1,0 +1,75 @@
+"""The maximum of the likelihood, or its limit, and the unknowns that it leaves open."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit._core import Targets
+from logitkit._solvers.likelihood import Likelihood
+from logitkit._solvers.polish import Point, invert, minimise
+from logitkit._solvers.rank import NullSpace, null_space
+from logitkit._solvers.separation import make_contest, slack_of
+from logitkit._storage import Array
+
+# The offset that takes a class's probability to zero.
+_RULED_OUT = -1e30
+# A smaller gain leaves the coefficients and their errors right to about seven digits.
+_ENOUGH = 1e-14
+
+
+class Limit(NamedTuple):
+    """Under separation, `model` gives no probability to what the limit rules out.
+
+    `unseen` are the directions that then change nothing. `inverse` is that of the information.
+    `first_gain` is what the first Newton step promised.
+    """
+
+    model: Likelihood
+    best: Point
+    information: Array
+    inverse: Array
+    unseen: NullSpace
+    first_gain: float
+
+
+def aliases(model: Likelihood, intercept: bool, classes: int) -> NullSpace:
+    """The dependent columns, for each class but the last."""
+    basis, dependent = null_space(model.design, intercept)
+    starts = np.arange(classes - 1)[:, None] * model.side
+    return NullSpace(np.kron(np.eye(classes - 1), basis), (starts + dependent).ravel())
+
+
+def at_maximum(model: Likelihood, beta: Array, unseen: NullSpace) -> Limit:
+    """`model` is left evaluated at the best point."""
+    value, gradient = model.evaluate(beta)
+    information = model.information()
+    inverse = invert(information, model.free, model.design.workers)
+    first_gain = float(gradient @ inverse @ gradient / 2)
+    best = Point(beta, value, gradient, first_gain, 0)
+    if first_gain > _ENOUGH:
+        near = first_gain < 0.1
+        start = beta - inverse @ gradient if near else beta
+        best = minimise(model, start, _ENOUGH, inverse=inverse if near else None)
+        information = model.information()
+        inverse = invert(information, model.free, model.design.workers)
+    return Limit(model, best, information, inverse, unseen, first_gain)
+
+
+def in_the_limit(model: Likelihood, beta: Array, intercept: bool, gap: float) -> Limit | None:
+    """For a fit within `gap` of its infimum. None if it is not separated after all."""
+    design, targets = model.design, model.targets
+    theta = model.theta(beta)
+    alone = targets.offset is None
+    contest = make_contest(design, intercept, targets, theta, design.margins(theta), alone)
+    separation = contest.separation(slack_of(gap, targets.weights))
+    if separation is None:
+        return None
+    shifts = _RULED_OUT * separation.beaten.T
+    shifts = shifts if targets.code is None else shifts[:, :1] - shifts[:, 1:]
+    offset = shifts if targets.offset is None else shifts + targets.offset
+    limited = Targets(
+        targets.loss, targets.columns, targets.labels, targets.code, targets.weights, offset
+    )
+    unseen = null_space(design, intercept, ~separation.beaten)
+    free = np.setdiff1d(model.free, unseen.dependent)
+    return at_maximum(Likelihood(design, limited, free), beta, unseen)

@@ -1,0 +1,40 @@
+"""The covariance of the score, from the rows' own scores and not from the model."""
+
+import numpy as np
+
+from logitkit._solvers.likelihood import Likelihood
+from logitkit._solvers.sampling import mirrored
+from logitkit._storage import Array
+
+
+def of_rows(model: Likelihood, counts: Array | None) -> Array:
+    """HC0. A row with a count stands for so many independent ones."""
+    design, residuals = model.design, model.residuals
+    weights = np.ones(design.n_rows) if counts is None else 1 / counts
+    if len(residuals) == 1:
+        return mirrored(design.gram(weights * residuals[0] ** 2))
+    # A row's residuals sum to zero, so their products have the form of a softmax's curvature.
+    return mirrored(design.hessian(-weights, residuals, np.zeros(model.side))[0])
+
+
+def of_clusters(model: Likelihood, clusters: Array, rows: float, unknowns: int) -> Array:
+    """With statsmodels' correction for small samples, G / (G - 1) x (n - 1) / (n - k)."""
+    design, residuals = model.design, model.residuals[: max(len(model.residuals) - 1, 1)]
+    size, order = len(residuals) * model.side, clusters.argsort(kind="stable")
+    groups = np.count_nonzero(np.bincount(clusters))
+    if groups < 2 or rows <= unknowns:
+        raise ValueError("Clustered errors need two or more clusters, and more rows than terms")
+    total, unfinished, last = np.zeros((size, size)), np.zeros(size), -1
+    step = max(64, 2**19 // size)
+    for first in range(0, len(order), step):
+        some = order[first : first + step]
+        cells = np.column_stack([design.dense_rows(some), np.ones(len(some))])
+        scores = (residuals[:, some].T[:, :, None] * cells[:, None]).reshape(len(some), size)
+        # The last cluster of a block may go on in the next.
+        labels = np.append(last, clusters[some])
+        starts = np.flatnonzero(np.diff(labels, prepend=-2))
+        sums = np.add.reduceat(np.vstack([unfinished, scores]), starts)
+        total += sums[:-1].T @ sums[:-1]
+        unfinished, last = sums[-1], labels[-1]
+    total += np.outer(unfinished, unfinished)
+    return np.asarray(total * groups / (groups - 1) * (rows - 1) / (rows - unknowns))

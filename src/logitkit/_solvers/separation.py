@@ -1,0 +1,219 @@
+"""Separation: a direction of the coefficients that helps some rows and hurts none.
+
+A fit drives the rows that it helps toward certainty. So it lies among the directions that only
+such rows see, which are few, and there the question is decided exactly.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit._centering import spread
+from logitkit._core import Targets
+from logitkit._design import Design
+from logitkit._loss import one_classifier
+from logitkit._solvers.cone import positive_rows
+from logitkit._solvers.rank import (
+    MOST_UNKNOWNS,
+    NullSpace,
+    null_space,
+    present_unknowns,
+    unpenalised_part,
+)
+from logitkit._storage import Array
+
+# A move under this share of its terms is rounding.
+_NOISE = 1e-7
+# Rows x directions² of the dense problems: for the verdict, and for all that narrow the blame.
+_VERDICT_WORK, _BLAME_WORK = 2e9, 5e7
+
+
+class Separation(NamedTuple):
+    """`beaten`, classes x rows, marks the classes that the limit rules out for each row."""
+
+    beaten: Array
+    columns: Array
+
+
+class Contest(NamedTuple):
+    """Two or more classes on unpenalised columns. `theta` is (features + 1) x (classes - 1), as
+    differences from the last class. `margins` are the whole model's, classes x rows."""
+
+    design: Design
+    intercept: bool
+    labels: Array
+    theta: Array
+    margins: Array
+    # No more is in the margins than these columns.
+    alone: bool
+
+    def separation(self, slack: Array | float) -> Separation | None:
+        """Where there is one, the rows' probabilities of the beaten classes are under `slack`."""
+        own = np.arange(len(self.margins))[:, None] == self.labels
+        behind = self.margins.max(axis=0) - self.margins
+        if self.alone and ((behind > 0) != own).all():
+            return Separation(~own, self._blame_for_all(own, behind))
+        in_play = own | (behind < -np.log(len(own) * np.minimum(slack, 0.05 / len(own))))
+        if in_play.all():
+            return None
+        if self.theta.size <= MOST_UNKNOWNS + 1:
+            return self._within(null_space(self.design, self.intercept, in_play), own)
+        if len(own) > 2:
+            found = [view.separation(slack) for view in self._each_against_the_rest()]
+            columns = [one.columns for one in found if one]
+            return Separation(~in_play, np.unique(np.concatenate(columns))) if columns else None
+        # Of so many columns, only those that no open row has are looked at.
+        weights = np.array([np.ones(len(self.labels)), in_play.all(axis=0)])
+        everywhere, open_rows = self.design.column_sums(weights, squared=True).T
+        suspects = np.flatnonzero((everywhere > 0) & (open_rows == 0))[:500]
+        narrow = self._on_columns(suspects).separation(slack) if len(suspects) else None
+        return narrow and narrow._replace(columns=suspects[narrow.columns])
+
+    def _on_columns(self, columns: Array) -> "Contest":
+        theta = self.theta[np.append(columns, -1)]
+        return self._replace(design=self.design.columns(columns), theta=theta, alone=False)
+
+    def _each_against_the_rest(self) -> Iterator["Contest"]:
+        theta = np.column_stack([self.theta, np.zeros(len(self.theta))])
+        second, first = np.partition(self.margins, -2, axis=0)[-2:]
+        for label, margins in enumerate(self.margins):
+            sides = np.array([margins, np.where(margins == first, second, first)])
+            own = theta[:, [label]] - theta.mean(axis=1, keepdims=True)
+            yield Contest(
+                self.design, self.intercept, 1 * (self.labels != label), own, sides, False
+            )
+
+    def _within(self, space: NullSpace, own: Array) -> Separation | None:
+        """The separation that lies in a space of directions."""
+        if not len(space.dependent):
+            return None
+        side, count = len(self.theta), len(space.dependent)
+        basis = np.append(space.basis, np.zeros((side, count)), axis=0).reshape(-1, side, count)
+        # Rows that move alike along a random direction do so along all, and one stands for them.
+        mix = np.random.default_rng(0).uniform(1, 2, count) / self._lengths(basis)
+        moves = self._moves(self.design, self.labels, (basis @ mix)[:, :, None])[:, :, 0]
+        classes, rows = moves.nonzero()
+        _, firsts, groups = np.unique(moves[classes, rows], return_index=True, return_inverse=True)
+        step = len(firsts) // int(max(_VERDICT_WORK / count**2, 10 * count)) + 1
+        A = self._pair_moves(classes[firsts[::step]], rows[firsts[::step]], basis)
+        helped = positive_rows(A)
+        if not helped.any():
+            return None
+        beaten = np.zeros_like(own)
+        beaten[classes, rows] = helped[groups // step]
+        needed = _needed(A, helped, self._weakest_first(space, A))
+        return Separation(beaten, space._replace(basis=space.basis[:, needed]).columns(side))
+
+    def _lengths(self, basis: Array) -> Array:
+        """Each direction's size in the units of the margins, so that none drowns another."""
+        n = self.design.n_rows
+        squares = np.append(self.design.column_sums(np.ones((1, n)), squared=True), n)
+        lengths = np.sqrt(np.einsum("cjk,j->k", basis**2, squares))
+        return np.where(lengths > 0, lengths, 1)
+
+    def _pair_moves(self, classes: Array, rows: Array, basis: Array) -> Array:
+        """Pairs x directions."""
+        step = max(1, 2**20 // (len(basis) * basis.shape[2]))
+        parts = [np.zeros((0, basis.shape[2]))]
+        for first in range(0, len(rows), step):
+            some = rows[first : first + step]
+            moves = self._moves(self.design.take(some), self.labels[some], basis)
+            parts.append(moves[classes[first : first + step], np.arange(len(some))])
+        return np.concatenate(parts)
+
+    @staticmethod
+    def _moves(design: Design, labels: Array, basis: Array) -> Array:
+        """How far each row's own class gains on each class, classes x rows x directions."""
+        shape = len(basis), design.n_rows, basis.shape[2]
+        moves, sizes = np.zeros(shape), np.zeros(shape)
+        for line, size, vectors in zip(moves, sizes, basis[:-1], strict=False):
+            line[:] = design.margins(vectors).T
+            size[:] = design.row_sums(vectors[:-1] ** 2, squared=True) + vectors[-1] ** 2
+        every_row = np.arange(design.n_rows)
+        moves = moves[labels, every_row] - moves
+        moves[moves**2 <= _NOISE**2 * (sizes[labels, every_row] + sizes)] = 0
+        return moves
+
+    def _weakest_first(self, space: NullSpace, A: Array) -> Array:
+        """The directions that could be spared. Those that involve more columns go first."""
+        strength = abs(self.theta.T.ravel()[space.dependent]) * np.linalg.norm(A, axis=0)
+        order = np.lexsort((strength, -np.count_nonzero(space.basis, axis=0)))
+        return np.asarray(order[space.dependent[order] % len(self.theta) < len(self.theta) - 1])
+
+    def _blame_for_all(self, own: Array, behind: Array) -> Array:
+        """A few columns that separate the hardest rows, or else all, the strongest first."""
+        n, columns = len(self.labels), self.theta.shape[1]
+        variances = self.design.mean_and_variance(None)[1]
+        order = np.argsort(-np.square(self.theta[:-1]).sum(axis=1) * variances, kind="stable")
+        order = order[variances[order] > 0]
+        strongest = np.sort(order[: max(30 // columns, 2)])
+        hardest = np.where(own, np.inf, behind).min(axis=0).argsort()[: 1000 // columns]
+        rows = np.union1d(hardest, spread(n, 1000 // columns + 1, None))
+        few = self._replace(design=self.design.take(rows), labels=self.labels[rows])
+        unknowns = present_unknowns(len(strongest) + 1, columns, self.intercept)
+        if len(strongest) and len(unknowns) < 200:
+            space = NullSpace(np.eye((len(strongest) + 1) * columns)[:, unknowns], unknowns)
+            found = few._on_columns(strongest)._within(space, own[:, rows])
+            if found and (found.beaten != own[:, rows]).all():
+                return np.asarray(strongest[found.columns])
+        return order
+
+
+def _needed(A: Array, helped: Array, order: Array) -> Array:
+    """A mask of directions that help the same rows, after sparing what it can of `order`."""
+    needed, blocks, work = np.count_nonzero(A, axis=0) > 0, [order], 0.0
+    while blocks and work < _BLAME_WORK:
+        block, fewer = blocks.pop(), needed.copy()
+        fewer[block] = False
+        work += len(A) * fewer.sum() ** 2 + 1e5
+        if fewer.any() and positive_rows(A[:, fewer])[helped].all():
+            needed = fewer
+        elif len(block) > 1:
+            blocks += [block[len(block) // 2 :], block[: len(block) // 2]]
+    return np.asarray(needed)
+
+
+def separating_columns(
+    design: Design, targets: Targets, penalty: Array, theta: Array, gap: float
+) -> Array | None:
+    """The columns that separate a softmax or any binary classifier of a fit that is within `gap`
+    of its infimum. None if there is no separation."""
+    if penalty[:-1].all():
+        return None
+    part, free = unpenalised_part(design, penalty)
+    design, alone = design.in_double(), len(free) == design.n_features and targets.offset is None
+    problems = [(design, part, targets, theta)]
+    if targets.code is not None and targets.columns > 1:
+        problems = []
+        for column in range(targets.columns):
+            rows, own = one_classifier(targets, targets.code, column)
+            problems.append((design.take(rows), part.take(rows), own, theta[:, [column]]))
+    found = []
+    for whole, part, own, theta in problems:
+        contest = make_contest(
+            part, not penalty[-1], own, theta[np.append(free, -1)], whole.margins(theta), alone
+        )
+        if separation := contest.separation(slack_of(gap, own.weights)):
+            found.append(free[separation.columns])
+    return None if not found else found[0] if len(found) == 1 else np.unique(np.concatenate(found))
+
+
+def make_contest(
+    design: Design, intercept: bool, targets: Targets, theta: Array, margins: Array, alone: bool
+) -> Contest:
+    """From a softmax, or from one binary classifier, whose side -1 becomes the last class."""
+    margins = margins if targets.offset is None else margins + targets.offset.T
+    if targets.code is None:
+        return Contest(
+            design, intercept, targets.labels, theta[:, :-1] - theta[:, -1:], margins, alone
+        )
+    labels = (targets.code[0] < 0).astype(np.int8)[targets.labels]
+    return Contest(design, intercept, labels, theta, np.append(margins, 0 * margins, axis=0), alone)
+
+
+def slack_of(gap: float, weights: Array | None) -> Array | float:
+    """The separated rows' errors add up to no more than the gap, which is only an estimate."""
+    if weights is None:
+        return 100 * max(gap, 1e-10)
+    return np.asarray(100 * max(gap, 1e-10 * weights.mean()) / weights)

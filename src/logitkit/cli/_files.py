@@ -1,0 +1,131 @@
+"""Opening a data file of any kind, and finding columns and classes by what the user typed."""
+
+import io
+import mmap
+import os
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from logitkit import _npy, _words
+from logitkit._estimators.labels import whole_as_integers
+from logitkit._storage import Array
+from logitkit.io._idx import is_idx, parse_idx
+from logitkit.io._sheet import Dialect, Sheet
+from logitkit.io._source import Source, named_errors, read_bytes
+from logitkit.io._table import open_sheet
+
+_LIBSVM_LINE = re.compile(
+    rb"(?:[-+.,0-9eE]++(?![^ \t]))?+(?:[ \t]*+(?:qid|-?[0-9]++):[^\s,;:]++)*+"
+)
+
+
+def source_of(name: str) -> Source:
+    return sys.stdin.buffer if name == "-" else name
+
+
+def open_data(arguments: Namespace, known: Collection[str]) -> Sheet | Array | bytes:
+    """A table, an array, or LIBSVM's text. The `known` names help to find a header."""
+    content = _content(arguments.file, arguments.max_bytes)
+    if (array := _array(content, arguments.max_bytes)) is not None:
+        if array.dtype.kind not in "biuf" or array.ndim < 2 or not array.size:
+            raise ValueError(
+                f"its array has shape {array.shape} and type {array.dtype}, not rows of numbers"
+            )
+        return array.reshape(len(array), -1)
+    assert isinstance(content, bytes)
+    if arguments.format == "libsvm" or (not arguments.format and _is_libsvm(content)):
+        return content
+    options = "separator", "decimal", "header", "skip_rows", "encoding"
+    dialect = Dialect(*(getattr(arguments, name) for name in options))
+    return open_sheet(content, dialect, known, arguments.max_bytes)
+
+
+def _content(name: str, max_bytes: int) -> bytes | mmap.mmap:
+    if os.path.isfile(name):
+        with open(name, "rb") as file:
+            if file.read(len(_npy.MAGIC)) == _npy.MAGIC:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return read_bytes(source_of(name), max_bytes)
+
+
+def _array(content: bytes | mmap.mmap, max_bytes: int) -> Array | None:
+    if content[: len(_npy.MAGIC)] == _npy.MAGIC:
+        return _npy.parse_npy(content)
+    return parse_idx(io.BytesIO(content), False, max_bytes) if is_idx(content[:4]) else None
+
+
+def _is_libsvm(content: bytes) -> bool:
+    """By its first line that has more than a label."""
+    head = content[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    for line in head.splitlines():
+        line = b" ".join(line.partition(b"#")[0].split()[:5])
+        if not _LIBSVM_LINE.fullmatch(line):
+            return False
+        if b":" in line:
+            return True
+    return False
+
+
+def array_labels(array: Array, arguments: Namespace) -> tuple[Array, Array]:
+    """X and y, with the labels in a column or in a file of their own."""
+    name = arguments.labels
+    if arguments.target is not None and re.fullmatch(r"-?[0-9]{1,9}", arguments.target):
+        place, width = int(arguments.target), array.shape[1]
+        if not -width <= place < width:
+            raise ValueError(f"it has no column {place}; give one from 0 to {width - 1}, or -1")
+        y = whole_as_integers(np.array(array[:, place]))
+        if place % width in (0, width - 1):
+            return array[:, 1:] if place % width == 0 else array[:, :-1], y
+        return np.delete(array, place, axis=1), y
+    name = name or arguments.target or _labels_beside(Path(arguments.file))
+    if not name:
+        raise ValueError("name its labels: their file with --labels, or their column with --target")
+    with named_errors(name):
+        labels = _array(_content(name, arguments.max_bytes), arguments.max_bytes)
+        if labels is None or labels.shape not in ((len(array),), (len(array), 1)):
+            raise ValueError(f"it must be an IDX or .npy file of {len(array):,} labels, one a row")
+    return array, whole_as_integers(labels.ravel())
+
+
+def _labels_beside(images: Path) -> str | None:
+    """As MNIST names them."""
+    name = images.name.replace("images", "labels").replace("idx3", "idx1")
+    return (
+        str(images.parent / name)
+        if name != images.name and (images.parent / name).exists()
+        else None
+    )
+
+
+def places(sheet: Sheet, typed: Iterable[str]) -> list[int]:
+    """A name may itself hold commas."""
+    names = [
+        [text] if _words.match([text], sheet.names)[0] is not None else text.split(",")
+        for text in typed
+    ]
+    return list(dict.fromkeys(sheet.find(name.strip()) for some in names for name in some))
+
+
+def class_place(typed: str, classes: Array) -> int:
+    [place] = _words.match([typed], class_names(classes))
+    if place is None:
+        raise ValueError(f"there is no class {typed!r}, only {_words.listed(class_names(classes))}")
+    return place
+
+
+def class_names(classes: Array) -> list[str]:
+    return [str(_words.text_of(label)) for label in classes.tolist()]
+
+
+def event_of(typed: str | None, classes: Array, default: int | None = None) -> int | None:
+    """The place of the event among two classes."""
+    if len(classes) > 2:
+        if typed is not None:
+            raise ValueError(f"--positive needs two classes, but there are {len(classes):,}")
+        return None
+    return (1 if default is None else default) if typed is None else class_place(typed, classes)

@@ -1,0 +1,159 @@
+"""A file's rows, lined up with the columns and classes that a model knows."""
+
+from argparse import Namespace
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from logitkit import _words
+from logitkit._estimators.labels import encode
+from logitkit._estimators.linear import LinearClassifier
+from logitkit._storage import Array
+from logitkit.cli import _files
+from logitkit.cli._origin import Origin
+from logitkit.cli._output import tell
+from logitkit.io._cells import Kind
+from logitkit.io._libsvm import parse_libsvm
+from logitkit.io._sheet import Sheet
+from logitkit.io._source import named_errors
+from logitkit.io._table import labels_of
+
+
+@dataclass
+class Rows:
+    """`truth` has each row's place among the model's classes. `kept` are columns of text."""
+
+    X: Any
+    truth: Array
+    kept: dict[str, Any] = field(default_factory=dict)
+
+
+def read_rows(model: LinearClassifier, arguments: Namespace, *, labelled: bool) -> Rows:
+    origin, names = Origin.of(model), list(getattr(model, "feature_names_in_", []))
+    with named_errors(_files.source_of(arguments.file)):
+        data = _files.open_data(arguments, names if origin.has_header else [])
+        if isinstance(data, Sheet):
+            return _from_table(data, model, origin, arguments, labelled)
+        if origin.columns and isinstance(data, bytes):
+            raise ValueError("it is LIBSVM text, but the model was trained on a table")
+        if arguments.keep:
+            raise ValueError("it is no table, so --keep does not apply")
+        y: Array = np.zeros(0, int)
+        if isinstance(data, bytes):
+            zero_based = origin.zero_based if arguments.zero_based is None else arguments.zero_based
+            X, y, _ = parse_libsvm(data, model.n_features_in_, zero_based, arguments.n_jobs)
+            if labelled and np.isnan(y).any():
+                raise ValueError(f"row {np.isnan(y).argmax() + 1} of the data has no label")
+            return Rows(X, _class_places(y, model) if labelled else y)
+        if labelled or arguments.target is not None:
+            data, y = _files.array_labels(data, arguments)
+        if data.shape[1] != model.n_features_in_:
+            raise ValueError(
+                f"it has {data.shape[1]:,} columns, but the model has {model.n_features_in_:,}. If "
+                "one holds the labels, name it with --target"
+            )
+        return Rows(data, _class_places(y, model) if labelled else y)
+
+
+def _from_table(
+    sheet: Sheet, model: LinearClassifier, origin: Origin, arguments: Namespace, labelled: bool
+) -> Rows:
+    import pyarrow as pa
+
+    target = None if arguments.target is None else sheet.find(arguments.target)
+    places, target = _line_up(sheet, model, origin, target)
+    factors = model._encoding.factors if model._encoding else {}
+    kinds = {at: Kind.CATEGORY if i in factors else Kind.NUMBER for i, at in enumerate(places)}
+    if labelled and target is None:
+        wanted = f"it has no column {origin.target!r}; " * bool(origin.target)
+        raise ValueError(f"{wanted}name the column of the labels with --target")
+    if target in kinds:
+        raise ValueError(f"{sheet.names[target]!r} is one of the model's features, not its target")
+    table, truth = (
+        sheet.read(kinds | ({target: Kind.CATEGORY} if labelled and target is not None else {})),
+        np.zeros(0, int),
+    )
+    if labelled:
+        y, known = labels_of(table.column(len(places)))
+        if not known.any():
+            raise ValueError("no row has a label")
+        if not known.all():
+            sheet.notes.append(f"left out {_words.counted((~known).sum(), 'row')} without a label")
+            table = table.filter(known)
+        truth = _class_places(y, model)
+    columns = table.columns[: len(places)]
+    for column, factor in factors.items():
+        columns[column] = _respelled(columns[column], factor.levels)
+    names = getattr(model, "feature_names_in_", table.column_names[: len(places)])
+    kept = dict.fromkeys(_files.places(sheet, arguments.keep), Kind.VERBATIM)
+    extra = sheet.read(kept) if kept else pa.table({})
+    for note in sheet.notes:
+        tell("note", note)
+    return Rows(
+        pa.table(columns, list(names)),
+        truth,
+        dict(zip(extra.column_names, extra.columns, strict=True)),
+    )
+
+
+def _line_up(
+    sheet: Sheet, model: LinearClassifier, origin: Origin, target: int | None
+) -> tuple[list[int], int | None]:
+    """The places of the model's columns, by name or else by position, and of the target."""
+    names, width = list(getattr(model, "feature_names_in_", [])), len(sheet.names)
+    found = _words.match(names, sheet.names)
+    if names and sheet.has_header and (origin.has_header or None not in found):
+        if lacking := [name for name, place in zip(names, found, strict=True) if place is None]:
+            raise ValueError(
+                f"it lacks the model's columns {_words.listed(lacking)}. It has "
+                f"{_words.listed(sheet.names, 30)}"
+            )
+        places = [place for place in found if place is not None]
+        if len(set(places)) < len(places):
+            raise ValueError("two of the model's columns differ only in spelling, and it has one")
+        spare = sorted(set(range(width)).difference(places))
+        if target is None and origin.target:
+            [target] = _words.match([origin.target], sheet.names)
+        return places, spare[0] if target is None and len(
+            spare
+        ) == 1 and not origin.target else target
+    others = [at for at in range(width) if at != target]
+    features = names or list(range(model.n_features_in_))
+    trained: list[Any] = origin.columns if set(names) <= set(origin.columns) else []
+    unlabelled = [name for name in trained if name != origin.target]
+    for layout in (trained, unlabelled, features):
+        if len(layout) == len(others) and (names or layout is features):
+            by_name = dict(zip(layout, others, strict=True))
+            return [by_name[name] for name in features], by_name.get(origin.target, target)
+    expected = sorted({len(layout) for layout in (trained, unlabelled, features) if layout})
+    raise ValueError(
+        f"its columns are matched by position, and there are {len(others):,}, not "
+        f"{' or '.join(map(str, expected))}. If one holds the labels, name it with --target"
+    )
+
+
+def _respelled(column: Any, levels: list[str | None]) -> Any:
+    """With the model's spelling of each category that differs only as `_words.folded` allows."""
+    import pyarrow as pa
+
+    column, known = column.combine_chunks(), [level for level in levels if level is not None]
+    found = column.dictionary.to_pylist()
+    pairs = zip(found, _words.match(found, known), strict=True)
+    spelled = [text if place is None else known[place] for text, place in pairs]
+    return pa.array(spelled, "string").dictionary_encode().take(column.indices)
+
+
+def _class_places(y: Array, model: LinearClassifier) -> Array:
+    found, numbers = encode(y)
+    texts, known = _files.class_names(found), _files.class_names(model.classes_)
+    places = _words.match(texts, known)
+    if unknown := [text for text, place in zip(texts, places, strict=True) if place is None]:
+        raise ValueError(
+            f"it has the labels {_words.listed(unknown)}, but the model's classes are "
+            f"{_words.listed(known)}"
+        )
+    pairs = [(text, known[place or 0]) for text, place in zip(texts, places, strict=True)]
+    if changed := [f"{text!r} as {own!r}" for text, own in pairs if text != own]:
+        tell("note", f"read the labels {', '.join(changed[:8])}")
+    return np.asarray(np.array(places)[numbers])

@@ -1,0 +1,147 @@
+"""A column of text cells as numbers, booleans or categories."""
+
+import enum
+import functools
+import re
+from typing import Any
+
+import numpy as np
+
+from logitkit import _words
+from logitkit._storage import Array
+
+NO_CATEGORY = ("", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n")
+# Among words, these can be categories of their own.
+NO_NUMBER = (*NO_CATEGORY, "none", "nil", "missing", "-nan", ".", "..", "-", "--", "–", "—")
+_SYMBOL = "[$€£¥%]"
+
+
+def _number_pattern(decimal: str, thousands: str) -> str:
+    groups = f"[1-9][0-9]{{0,2}}(?:[{thousands} '’][0-9]{{3}}|[{thousands}][0-9]{{2}})*"
+    whole = f"(?:[0-9]+|{groups}[{thousands} '’][0-9]{{3}})"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return f"^[-+−]?(?:{_SYMBOL} ?-?)?(?:{digits}|(?i:inf|infinity))(?: ?{_SYMBOL})?$"
+
+
+# By the decimal mark. Python's and Arrow's regular expressions read them alike.
+PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_ANY_NUMBER = re.compile("|".join(PATTERNS.values()))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_ANY_NUMBER.match(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in NO_NUMBER
+
+
+class Kind(enum.Enum):
+    """How a column is to be read."""
+
+    AUTO = enum.auto()
+    NUMBER = enum.auto()
+    CATEGORY = enum.auto()
+    VERBATIM = enum.auto()
+
+
+class Cells:
+    """A column of text. The work is done once for each distinct value."""
+
+    def __init__(self, name: str, column: Any) -> None:
+        import pyarrow.compute as pc
+
+        encoded = pc.dictionary_encode(column.cast("large_string").combine_chunks())
+        self.name, self.codes = name, encoded.indices.to_numpy()
+        values = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFC"))
+        self.values = pc.replace_substring_regex(values, "[\u00a0\u2009\u202f]", " ")
+        self._lower = pc.utf8_lower(self.values)
+
+    def _among(self, spellings: tuple[str, ...]) -> Array:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        return np.asarray(pc.is_in(self._lower, pa.array(spellings, "large_string")))
+
+    @functools.cached_property
+    def fits(self) -> dict[str, Array]:
+        """For each decimal mark, the values that are numbers under it."""
+        import pyarrow.compute as pc
+
+        match = pc.match_substring_regex
+        return {mark: np.asarray(match(self.values, rule)) for mark, rule in PATTERNS.items()}
+
+    @functools.cached_property
+    def filled(self) -> Array:
+        return ~self._among(NO_NUMBER)
+
+    @property
+    def words(self) -> Array:
+        return np.asarray(self.filled & ~self.fits["."] & ~self.fits[","])
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def are_numbers(self) -> bool:
+        """Perhaps with slips, which `numbers` refuses."""
+        words, filled = self.words, self.filled
+        return not words.any() or _words.are_stray(words[filled], self.counts[filled])
+
+    def are_mostly_numbers(self) -> bool:
+        return bool(2 * self.counts[self.words].sum() < self.counts[self.filled].sum())
+
+    def are_booleans(self) -> bool:
+        return bool(self._among(("true", "false", *NO_CATEGORY)).all())
+
+    @property
+    def marks(self) -> list[str]:
+        """The decimal marks under which every number can be read."""
+        numbers = self.filled & ~self.words
+        return [mark for mark, fits in self.fits.items() if fits[numbers].all()]
+
+    def example(self, among: Array) -> str:
+        row = int(among[self.codes].argmax())
+        return f"{self.values[self.codes[row]].as_py()!r} in row {row + 1} of the data"
+
+    def marked(self, mark: str) -> Array:
+        import pyarrow.compute as pc
+
+        return np.asarray(np.asarray(pc.match_substring(self.values, mark)) & self.filled)
+
+    def refuse_words(self, advice: str) -> None:
+        if self.words.any():
+            raise ValueError(
+                f"column {self.name!r} holds numbers, but has {self.example(self.words)}. {advice}"
+            )
+
+    def numbers(self, mark: str) -> Any:
+        import pyarrow.compute as pc
+
+        if (odd := self.filled & ~self.fits[mark]).any():
+            raise ValueError(
+                f"column {self.name!r} has {self.example(odd)}, which is no number with the "
+                f"decimal mark {mark!r}. Correct it, or pass decimal= (--decimal)"
+            )
+        text = pc.if_else(self.filled, self.values, None)
+        symbols = pc.replace_substring_regex(text, f"[^{_SYMBOL[1:]}", "").drop_null().unique()
+        units = set(symbols.to_pylist())
+        if len(units if "%" in units else units - {""}) > 1:
+            raise ValueError(f"column {self.name!r} mixes the units {_words.listed(sorted(units))}")
+        text = pc.replace_substring_regex(text, f"[^-−0-9A-Za-z{mark}]", "")
+        text = pc.replace_substring(pc.replace_substring(text, "−", "-"), ",", ".")
+        return text.cast("float64").take(self.codes)
+
+    def booleans(self) -> Any:
+        import pyarrow as pa
+
+        return pa.array(self._among(("true",)), mask=self._among(NO_CATEGORY)).take(self.codes)
+
+    def categories(self) -> Any:
+        """Dictionary-encoded. 1.0 is 1 and TRUE is True, as they are in a frame."""
+        import pyarrow.compute as pc
+
+        text = pc.replace_substring_regex(self.values, r"^(-?[0-9]+)[.,]0{1,2}$", r"\1")
+        text = pc.if_else(self._among(("true", "false")), pc.utf8_capitalize(text), text)
+        text = pc.if_else(self._among(NO_CATEGORY), None, text)
+        return pc.dictionary_encode(text.cast("string")).take(self.codes)

@@ -1,0 +1,43 @@
+"""Parquet, through Arrow."""
+
+from typing import Any
+
+from logitkit.io._cells import Kind
+from logitkit.io._sheet import Dialect, Sheet, distinct_names
+
+MAGIC = b"PAR1"
+
+
+class ParquetSheet(Sheet):
+    def __init__(self, content: bytes, dialect: Dialect, max_bytes: int) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        super().__init__(dialect)
+        try:
+            file = pq.ParquetFile(pa.BufferReader(content))
+            cells = file.metadata.num_rows * file.metadata.num_columns
+            if cells > max_bytes // 4:
+                raise ValueError(f"it claims {cells:,} cells, over a quarter of max_bytes")
+            self.table = file.read()
+        except (OSError, pa.ArrowException) as error:
+            raise ValueError(f"the Parquet data is cut off or damaged ({error})") from None
+        self.names = distinct_names(self.table.column_names)
+
+    def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        def prepared(place: int, kind: Kind) -> Any:
+            column, types = self.table.column(place), pa.types
+            worded = types.is_dictionary(column.type) or "string" in str(column.type).split("<")[0]
+            if types.is_nested(column.type) and not worded:
+                return column
+            if kind is Kind.AUTO and types.is_dictionary(column.type):
+                return column
+            if worded or kind in (Kind.CATEGORY, Kind.VERBATIM):
+                return pc.fill_null(column.cast("string"), "")
+            inexact = types.is_decimal(column.type) or types.is_null(column.type)
+            return column.cast("float64") if inexact else column
+
+        return [prepared(*item) for item in kinds.items()]

@@ -1,0 +1,134 @@
+"""A table whose column names are known, and whose columns can be read as the caller wishes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from logitkit import _words
+from logitkit.io._cells import PATTERNS, Cells, Kind
+
+_AS_CATEGORIES = (
+    "Correct that, or name the column in categorical= (--categorical) or drop= (--drop)"
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says about a text table. None is found from the file."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        separator = "," if self.separator is None else self.separator
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+            raise ValueError(f"separator must be one ASCII character, not {separator!r}")
+        if self.decimal not in (None, *PATTERNS):
+            raise ValueError(f'decimal must be "." or ",", not {self.decimal!r}')
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise ValueError(f"skip_rows must not be negative, but is {self.skip_rows}")
+
+
+class Sheet:
+    """`notes` tell what was taken for granted on the way."""
+
+    names: list[str]
+    has_header = True
+    separator = ""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect, self.notes = dialect, list[str]()
+        # For each column of text that is mostly numbers, one of its words.
+        self.mixed: dict[str, str] = {}
+        # The decimal marks that some column can only be read by.
+        self.proven: set[str] = set()
+
+    def find(self, column: str | int) -> int:
+        """The position of a column, given by its name in any letter case, or by its position."""
+        place = _words.match([column], self.names)[0] if isinstance(column, str) else None
+        if place is not None:
+            return place
+        count = len(self.names)
+        if re.fullmatch(r"-?[0-9]{1,9}", str(column)) and -count <= int(column) < count:
+            return int(column) % count
+        positions = f"give a position from 0 to {count - 1}, or -1 for the last"
+        if self.has_header:
+            raise ValueError(
+                f"it has no column {column!r}. Its columns are {_words.listed(self.names, 30)}; or "
+                f"{positions}"
+            )
+        raise ValueError(f"it has no column {column!r}, and no header; {positions}")
+
+    def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
+        """Arrow columns. Those of text are yet to be interpreted."""
+        raise NotImplementedError
+
+    def read(self, kinds: dict[int, Kind]) -> Any:
+        """An Arrow table of the columns at some positions."""
+        import pyarrow as pa
+
+        columns = dict(zip(kinds, self._columns(kinds), strict=True))
+        if not len(next(iter(columns.values()))):
+            raise ValueError("it has a header, but no rows")
+        numbers = {}
+        for place, kind in kinds.items():
+            if kind is Kind.VERBATIM or columns[place].type != pa.string():
+                continue
+            cells = Cells(self.names[place], columns[place])
+            if kind is not Kind.CATEGORY and cells.are_booleans() and cells.filled.any():
+                columns[place] = cells.booleans()
+            elif kind is Kind.NUMBER or (kind is Kind.AUTO and cells.are_numbers()):
+                cells.refuse_words(_AS_CATEGORIES if kind is Kind.AUTO else "Correct that")
+                numbers[place] = cells
+                self.proven.update(cells.marks if len(cells.marks) == 1 else ())
+            else:
+                columns[place] = cells.categories()
+                if kind is Kind.AUTO and cells.are_mostly_numbers():
+                    self.mixed[cells.name] = cells.example(cells.words)
+        marks = {place: self._decimal_mark(cells) for place, cells in numbers.items()}
+        columns |= {place: cells.numbers(marks[place]) for place, cells in numbers.items()}
+        commas = [c.name for at, c in numbers.items() if marks[at] == "," and c.marked(",").any()]
+        if commas and not self.dialect.decimal:
+            self.notes.append(f"read a decimal comma in {_words.listed(commas)}")
+        return pa.table(list(columns.values()), [self.names[place] for place in columns])
+
+    def _decimal_mark(self, cells: Cells) -> str:
+        if self.dialect.decimal:
+            return self.dialect.decimal
+        if len(cells.marks) < 2:
+            return (cells.marks or [max(PATTERNS, key=lambda mark: cells.fits[mark].sum())])[0]
+        # What is left is like 1,234 or 1.234, or has no mark at all.
+        if len(self.proven) == 1:
+            return next(iter(self.proven))
+        doubtful = cells.marked(",")
+        if self.separator == ";" or self.proven:
+            doubtful = doubtful | cells.marked(".")
+        if doubtful.any():
+            raise ValueError(
+                f"column {cells.name!r} has {cells.example(doubtful)}, whose mark could set off "
+                'decimals or thousands. Name the decimal mark with decimal="." or "," (--decimal)'
+            )
+        return "."
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """An unnamed column is called by its position, and a repeated name gets a count."""
+    import unicodedata
+
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
+    taken, repeats, result = set(names), Counter[str](), []
+    for place, name in enumerate(names):
+        base = name or f"x{place}"
+        repeats[base] += 1
+        if not name or repeats[base] > 1:
+            name = base
+            while name in taken:
+                name, repeats[base] = f"{base} ({max(repeats[base], 2)})", max(repeats[base], 2) + 1
+            taken.add(name)
+        result.append(name)
+    return result

@@ -1,0 +1,112 @@
+"""Tables: CSV and its like, and Parquet."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from logitkit import _words
+from logitkit._estimators.labels import whole_as_integers
+from logitkit._exceptions import DataConversionWarning, warn
+from logitkit._extras import require
+from logitkit._storage import Array
+from logitkit.io import _parquet
+from logitkit.io._cells import Kind
+from logitkit.io._sheet import Dialect, Sheet
+from logitkit.io._source import MAX_BYTES, Source, named_errors, read_bytes
+from logitkit.io._text import TextSheet
+
+
+def read_table(
+    path: Source,
+    target: str | int | None = None,
+    *,
+    categorical: Collection[str | int] = (),
+    drop: Collection[str | int] = (),
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    encoding: str | None = None,
+    max_bytes: int = MAX_BYTES,
+) -> Any:
+    """Read a CSV, TSV or Parquet file, packed or not, into an Arrow table that `fit` takes.
+
+    With a `target`, return the other columns and the labels. A column is given by its name, in any
+    letter case, or by its position from 0. Without a header, the names are x0, x1 and so on.
+
+    Parameters
+    ----------
+    categorical : columns of numbers, or of numbers and words, that are to be categories.
+    drop : columns to leave out.
+    separator, decimal, header, encoding : found from the file unless they are given. The
+        separator " " is any run of spaces and tabs.
+    skip_rows : how many lines lie above the header, or above the data if there is none.
+    max_bytes : the limit on the unpacked file.
+    """
+    dialect = Dialect(separator, decimal, header, skip_rows, encoding)
+    with named_errors(path):
+        known = [target] if isinstance(target, str) else []
+        sheet = open_sheet(read_bytes(path, max_bytes), dialect, known, max_bytes)
+        place = None if target is None else sheet.find(target)
+        table = sheet.read(choose_columns(sheet, place, categorical, drop))
+        for mixed, word in sheet.mixed.items():
+            warn(
+                DataConversionWarning,
+                f"Column {mixed!r} is read as categories: it is mostly numbers, but has many "
+                f"words, such as {word}. Name it in categorical= to confirm that.",
+            )
+        if place is None:
+            return table
+        name = sheet.names[place]
+        y, labelled = labels_of(table[name])
+        if not labelled.all():
+            raise ValueError(
+                f"the target {name!r} is missing in {_words.counted((~labelled).sum(), 'row')}, "
+                f"first in row {labelled.argmin() + 1} of the data"
+            )
+        return table.drop_columns([name]), y
+
+
+def open_sheet(content: bytes, dialect: Dialect, known: Collection[str], max_bytes: int) -> Sheet:
+    require("tables", "reading tables needs pyarrow", "pyarrow.csv")
+    if content.startswith(_parquet.MAGIC) and b"\0" in content[:1000]:
+        return _parquet.ParquetSheet(content, dialect, max_bytes)
+    return TextSheet(content, dialect, known)
+
+
+def choose_columns(
+    sheet: Sheet,
+    target: int | None,
+    categorical: Collection[str | int],
+    drop: Collection[str | int],
+) -> dict[int, Kind]:
+    def places(columns: Collection[str | int]) -> set[int]:
+        return set(map(sheet.find, [columns] if isinstance(columns, str | int) else columns))
+
+    as_categories, dropped = places(categorical), places(drop)
+    if target in dropped:
+        raise ValueError("the target cannot be dropped")
+    kinds = {
+        place: Kind.CATEGORY if place in as_categories else Kind.AUTO
+        for place in range(len(sheet.names))
+        if place not in dropped
+    }
+    if len(kinds) < 1 + (target is not None):
+        raise ValueError(
+            f"no column is left to learn from, of {_words.listed(sheet.names)}. If these were not "
+            "told apart, pass separator= (--separator)"
+        )
+    return kinds
+
+
+def labels_of(column: Any) -> tuple[Array, Array]:
+    """The labels that an Arrow column holds, and a mask of the rows that have one."""
+    import pyarrow.compute as pc
+
+    labelled = ~np.asarray(pc.is_null(column, nan_is_null=True))
+    column = (column if labelled.all() else column.filter(labelled)).combine_chunks()
+    if hasattr(column, "dictionary"):
+        levels = column.dictionary.to_numpy(zero_copy_only=False)
+        return levels[column.indices.to_numpy()], labelled
+    return whole_as_integers(column.to_numpy(zero_copy_only=False)), labelled

@@ -1,0 +1,194 @@
+"""CSV and its like. Arrow parses the text, once its layout is known and its padding is gone."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from logitkit import _words
+from logitkit.io import _layout
+from logitkit.io._cells import NO_NUMBER, PATTERNS, Kind
+from logitkit.io._sheet import Dialect, Sheet, distinct_names
+from logitkit.io._source import as_utf8
+
+_WHOLE = re.compile(r"-?[0-9]{1,9}")
+_PLAIN = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_BY_MARK = {mark: re.compile(pattern) for mark, pattern in PATTERNS.items()}
+_NULLS = {form(word) for word in NO_NUMBER for form in (str, str.upper, str.title)} | {"NaN"}
+_TOTALS = ("total", "totals", "grandtotal", "sum")
+_QUOTED = rb'"(?:[^"]++|"")*+'
+
+
+class TextSheet(Sheet):
+    def __init__(self, content: bytes, dialect: Dialect, known: Collection[str]) -> None:
+        super().__init__(dialect)
+        text = as_utf8(content, dialect.encoding).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        _refuse_other_formats(text)
+        skipped = dialect.skip_rows or 0
+        # Skipped and empty lines stay as bare line ends, so that messages count lines rightly.
+        *above, text = text.split(b"\n", skipped)
+        text = b"\n" * len(above) + text
+        self.separator = separator = dialect.separator or _layout.find_separator(text)
+        self._separator = "\t" if separator == _layout.SPACES else separator
+        self.text = _tidied(text, separator)
+        self.layout = _layout.find_layout(
+            self.text, self._separator, dialect.header, known, dialect.skip_rows is not None
+        )
+        # The line end above the data, or else the start of the text.
+        self._before_data = max(self.layout.start - 1, 0)
+        self._has_quotes = self.text.find(b'"', self.layout.start) >= 0
+        self.has_header = self.layout.header is not None
+        self.names = distinct_names(self._without_padding())
+        if self.layout.titles:
+            lines = _words.counted(self.layout.titles, "line")
+            title = self._show(_layout.first_rows(self.text, self._separator)[0].start)
+            self.notes.append(f"passed over {lines} above the table, from {title}")
+        self._refuse_totals()
+
+    def _without_padding(self) -> list[str]:
+        """The names. Separators at the end of every line make no columns."""
+        names = self.layout.header or [""] * self.layout.width
+        rows = [names, *self.layout.sample]
+        used = next((at for at in range(len(names), 1, -1) if any(r[at - 1] for r in rows)), 1)
+        spare = dict.fromkeys(range(used, len(names)), "string")
+        for place, column in zip(spare, self._parse(spare) if spare else [], strict=True):
+            used = place + 1 if any(map(str.strip, column.unique().to_pylist())) else used
+        return names[:used]
+
+    def _refuse_totals(self) -> None:
+        end = len(self.text) - len(tail := self.text[-4096:]) + len(tail.rstrip())
+        start = self.text.rfind(b"\n", 0, end) + 1
+        for row in _layout.first_rows(self.text[start:end], self._separator):
+            word = next(filter(None, row.cells))
+            suspect = _words.folded(word).rstrip(":") in _TOTALS and start > self.layout.start
+            if suspect and self.text.count(word.encode(), self.layout.start) == 1:
+                raise ValueError(f"its last row holds totals ({word!r}), not data; remove it")
+
+    def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
+        import pyarrow as pa
+
+        samples = [set(cells) - _NULLS for cells in zip(*self.layout.sample, strict=True)]
+        types = [self._quick_type(cells) for cells in samples] or ["string"] * len(self.names)
+        point_is_safe = self.dialect.decimal == "." or not (
+            self.dialect.decimal or self.separator == ";" or "," in self.proven
+        )
+        quick, wider = {}, {}
+        for place, kind in kinds.items():
+            chosen = types[place] if kind in (Kind.AUTO, Kind.NUMBER) else "string"
+            if chosen == "doubtful":
+                chosen = "float64" if point_is_safe else "string"
+            quick[place] = chosen
+            wider[place] = chosen.replace("int32", "float64" if point_is_safe else "string")
+        # Arrow reads plain numbers fastest, but later rows may belie the sample.
+        for attempt in [quick] if wider == quick else [quick, wider]:
+            with suppress(pa.ArrowInvalid):
+                return self._parse(attempt)
+        return self._parse(dict.fromkeys(kinds, "string"))
+
+    def _quick_type(self, cells: set[str]) -> str:
+        """Of a column's sample, which may also prove a decimal mark. 1.234 is "doubtful"."""
+        if all(map(_WHOLE.fullmatch, cells)):
+            return "int32" if cells else "string"
+        marks = [mark for mark, rule in _BY_MARK.items() if all(map(rule.match, cells))]
+        self.proven.update(marks if len(marks) == 1 else ())
+        if self.dialect.decimal == "," or not all(map(_PLAIN.fullmatch, cells)):
+            return "string"
+        return "float64" if marks == ["."] else "doubtful"
+
+    def _parse(self, types: dict[int, str]) -> list[Any]:
+        import pyarrow as pa
+
+        try:
+            table = self._read_csv(types)
+        except pa.ArrowInvalid as error:
+            if "conversion error" not in str(error):
+                self._refuse_open_quote()
+                self._refuse_ragged_row()
+            raise
+        if self._has_quotes and self.text.count(b"\n", self.layout.start) > table.num_rows:
+            self._refuse_open_quote()
+        return list(table.columns)
+
+    def _read_csv(self, types: dict[int, str], on_bad_row: Any = None) -> Any:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        body, width = pa.py_buffer(self.text)[self._before_data :], self.layout.width
+        # A block must hold a whole row, and wide tables need many rows in one to be quick.
+        block = min(max(2**20, 2**12 * width, len(body) // 16), 2**30)
+        return csv.read_csv(
+            pa.BufferReader(body),
+            csv.ReadOptions(
+                use_threads=not on_bad_row,
+                block_size=block,
+                column_names=list(map(str, range(width))),
+            ),
+            csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=self._has_quotes,
+                invalid_row_handler=on_bad_row,
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types={str(place): name for place, name in types.items()},
+                include_columns=list(map(str, types)),
+                null_values=list(_NULLS),
+            ),
+        )
+
+    def _refuse_ragged_row(self) -> None:
+        rows = []
+
+        def keep(row: Any) -> str:
+            rows.append(row)
+            return "error"
+
+        with suppress(ValueError):
+            self._read_csv({0: "string"}, keep)
+        for row in rows:
+            at = self.text.find(f"\n{row.text}\n".encode(), self._before_data) + 1
+            raise ValueError(
+                f"line {self._line(at)} has {_words.counted(row.actual_columns, 'cell')}, but the "
+                f"table has {self.layout.width}, set off by {self.separator!r}: {self._show(at)}. "
+                "Correct it, or pass separator= (--separator) or skip_rows= (--skip-rows)"
+            )
+
+    def _refuse_open_quote(self) -> None:
+        """Arrow would let it swallow the lines up to the next quote."""
+        edge = re.escape(self._separator.encode()) + rb"\n"
+        cell = re.compile(rb"(?<![^%b])%b(\" *[%b])?" % (edge, _QUOTED, edge))
+        for found in cell.finditer(self.text, self.layout.start):
+            if not found[1] and b"\n" in found[0]:
+                at = self.text.rfind(b"\n", 0, found.start()) + 1
+                raise ValueError(
+                    f"line {self._line(at)} opens a quote that is not closed: {self._show(at)}"
+                )
+
+    def _line(self, at: int) -> int:
+        return self.text.count(b"\n", 0, at) + 1
+
+    def _show(self, at: int) -> str:
+        return repr(self.text[at : at + 80].split(b"\n")[0].decode(errors="ignore"))
+
+
+def _refuse_other_formats(text: bytes) -> None:
+    start = text[:2000].lstrip()
+    if start.count(b"\0") > 20 or not start:
+        raise ValueError("it is not a text table" if start else "the file is empty")
+    if re.match(rb"(?i)<(!doctype|html|\?xml)", start):
+        raise ValueError("it is not a table but a web page, perhaps from a failed download")
+    if re.match(rb'(\[\s*)?\{\s*"', start):
+        raise ValueError("it is not a table but JSON; convert it to CSV or Parquet")
+
+
+def _tidied(text: bytes, separator: str) -> bytes:
+    """With a last line end, nothing on empty rows, no padding before a quote, and a tab for each
+    run of spaces if those are the separator."""
+    text = text if text.endswith(b"\n") else text + b"\n"
+    edge = re.escape(separator.encode())
+    if separator == _layout.SPACES:
+        text = re.sub(rb"(?m)^[ \t]+|(?<![ \t])[ \t]+$", b"", text)
+        text = re.sub(rb'(%b")|[ \t]+' % _QUOTED, lambda found: found[1] or b"\t", text)
+    elif b' "' in text and re.search(rb'[%b\n] +"' % edge, text):
+        text = re.sub(rb'(?<![^%b\n]) *(%b")' % (edge, _QUOTED), rb"\1", text)
+    return re.sub(rb'\n(?:[ \t%b]|"")++(?=\n)' % edge, b"\n", text)

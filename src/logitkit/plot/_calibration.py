@@ -1,0 +1,69 @@
+"""Whether predicted probabilities come true."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit._estimators import labels, settings
+from logitkit._storage import Array
+from logitkit.plot._common import BLUE, GREY, check_fitted, new_axes, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_Z = 1.96
+
+
+def calibration(
+    model: Any, X: Any, y: Any, *, bins: int = 10, event: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Draw how often an event happened against its predicted probability, with 95% intervals.
+
+    The rows are sorted by that probability into `bins` of about equal size. The `event` is a class:
+    by default the second of two, and among more, whichever is predicted for the row.
+    """
+    check_fitted(model)
+    probabilities, classes = model.predict_proba(X), model.classes_
+    found, numbers = labels.encode(labels.check_y(y, len(probabilities)))
+    truth = labels.places_among(classes, found)[numbers]
+    if event is not None and event not in classes.tolist():
+        raise ValueError(f"event is {event!r}, but the classes are {classes.tolist()}")
+    place = None if event is None else classes.tolist().index(event)
+    place = 1 if place is None and len(classes) == 2 else place
+    bins, name = settings.count("bins", bins), None if place is None else str(classes[place])
+    ax = ax or new_axes(5.2, 5.2)
+    draw_calibration(ax, *forecasts(probabilities, truth, place), bins, name)
+    return ax
+
+
+def forecasts(probabilities: Array, truth: Array, event: int | None) -> tuple[Array, Array]:
+    """Each row's probability of the event, or of its predicted class, and if that came true."""
+    chosen = probabilities.argmax(axis=1) if event is None else event
+    return probabilities[np.arange(len(truth)), chosen], truth == chosen
+
+
+def draw_calibration(
+    ax: Axes, predicted: Array, happened: Array, bins: int, event: str | None
+) -> None:
+    # Equal probabilities stay in one bin.
+    edges = np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1])
+    places = np.unique(edges.searchsorted(predicted), return_inverse=True)[1]
+    counts = np.bincount(places)
+    means, rates = (np.bincount(places, values) / counts for values in (predicted, happened))
+    # Wilson's interval, which also holds at a rate of 0 or 1.
+    middle = (rates * counts + _Z**2 / 2) / (counts + _Z**2)
+    half = _Z * np.sqrt(rates * (1 - rates) * counts + _Z**2 / 4) / (counts + _Z**2)
+    ax.plot(means, rates, color=BLUE, marker="o", label="observed, with 95% interval", zorder=3)
+    ax.vlines(means, middle - half, middle + half, color=BLUE, alpha=0.45)
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", label="perfect calibration")
+    # Rare events would otherwise all lie in one corner.
+    top = min(1, 1.1 * max(means.max(), (middle + half).max()))
+    subject = "the predicted class" if event is None else plain(repr(event))
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top), aspect="equal")
+    ax.set(xlabel=f"predicted probability of {subject}", ylabel="share that came true")
+    ax.set_title(f"Calibration on {len(predicted):,} rows")
+    ax.legend(frameon=False, loc="upper left")
+    ax.grid(color="0.92")
+    ax.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,82 @@
+"""The forest plot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from logitkit import _words
+from logitkit.plot._common import BLUE, GREY, RED, new_axes, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from logitkit import Summary
+
+_MOST_ROWS = 60
+# Of the odds ratio's logarithm. Beyond it, an interval runs off the axis.
+_WIDEST = math.log(1e6)
+
+
+def forest_height(summary: Summary) -> float:
+    return 1.5 + 0.3 * min(summary.coef.size, _MOST_ROWS)
+
+
+def odds_ratios(
+    summary: Summary, *, terms: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each term's odds ratio and interval, from what a model's `summary` returned.
+
+    Those that exclude 1 are coloured. The intercept is left out; of more than 60 rows, those with
+    the smallest p-values are drawn, unless `terms` names others.
+    """
+    if not hasattr(summary, "odds_ratio_int"):
+        raise TypeError(
+            f"plot.odds_ratios takes model.summary(X, y), not a {type(summary).__name__}"
+        )
+    table, first = summary.to_dict(), int(summary._estimates.intercept)
+    if unknown := [term for term in terms or () if term not in summary.names]:
+        raise ValueError(f"the summary has no terms {_words.listed(unknown)}")
+    rows = np.arange(summary.coef.size).reshape(len(summary.events), -1)
+    shown = rows[:, first:] if terms is None else rows[:, [summary.names.index(t) for t in terms]]
+    shown, total = shown.ravel(), shown.size
+    if terms is None:
+        shown = np.sort(shown[table["p_value"][shown].argsort(kind="stable")[:_MOST_ROWS]])
+    ax = ax or new_axes(7.5, forest_height(summary))
+    names, notes = [], []
+    for line, row in enumerate(shown):
+        logs = [table[name][row] for name in ("coef", "lower", "upper")]
+        ratio, low, high = np.exp(np.clip(logs, -_WIDEST, _WIDEST))
+        colour = RED if logs[1] > 0 else BLUE if logs[2] < 0 else "0.35"
+        ax.plot([low, high], [line, line], color=colour, linewidth=1.6)
+        ax.plot(ratio, line, "s", color=colour, markersize=5.5)
+        event = f"{table['event'][row]}: " * (len(summary.events) > 1)
+        names.append(plain(event + table["term"][row]))
+        exact = (table[f"odds_ratio{end}"][row] for end in ("", "_lower", "_upper"))
+        notes.append(table["status"][row] or "{:.3g} ({:.3g} to {:.3g})".format(*exact))
+    _finish_axes(ax, names, notes)
+    ax.set_xlabel(f"odds ratio, with its {100 * summary.level:g}% interval")
+    events = repr(summary.events[0]) if len(summary.events) == 1 else "each class"
+    subset = f": the clearest {len(shown)} of {total:,}" * (len(shown) < total)
+    ax.set_title(plain(f"Odds of {events} against {summary.reference_class!r}{subset}"))
+    return ax
+
+
+def _finish_axes(ax: Axes, names: list[str], notes: list[str]) -> None:
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    ax.plot([1, 1], [-0.6, len(names) - 0.4], color=GREY, linestyle="--", zorder=1)
+    ax.set(xscale="log", ylim=(len(names) - 0.4, -0.6))
+    low, high = ax.get_xlim()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.set_yticks(range(len(names)), names)
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(range(len(notes)), notes)
+    for axes in (ax, right):
+        axes.tick_params(axis="y", length=0)
+        axes.spines[["top", "right", "left"]].set_visible(False)

@@ -1,0 +1,262 @@
+"""Tables as people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import unicodedata
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import patients
+
+import logitkit as lk
+
+FRAME = patients(400)[0].assign(state=patients(400)[1])
+FRAME.loc[3::40, "dose"] = FRAME.loc[5::50, "city"] = None
+EXPECTED = FRAME.astype(object).where(FRAME.notna(), None).to_dict("list")
+CLEAN = FRAME.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def read(content, *arguments, **options):
+    content = content.encode() if isinstance(content, str) else content
+    return lk.io.read_table(io.BytesIO(content), *arguments, **options)
+
+
+def saved(frame=FRAME, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def with_doses(form, **options):
+    return saved(FRAME.assign(dose=FRAME["dose"].map(form, na_action="ignore")), **options)
+
+
+def joined(separator, quote=lambda cell: f'"{cell}"' if "," in cell else cell):
+    return "".join(separator.join(map(quote, row)) + "\n" for row in csv.reader(io.StringIO(CLEAN)))
+
+
+def zipped(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    **{f"separator {mark!r}": saved(sep=mark) for mark in "\t;|"},
+    "runs of spaces": joined("   ", lambda cell: f'"{cell}"' if " " in cell else cell or "NA"),
+    "decimal commas": saved(sep=";", decimal=","),
+    "quoted decimal commas": saved(decimal=","),
+    "thousands by comma": with_doses("{:,.2f}".format),
+    "thousands by space": with_doses(lambda dose: f"{dose:,.2f}".replace(",", "\u202f")),
+    "thousands by point": with_doses(
+        lambda dose: f"{dose:,.2f}".translate(str.maketrans(".,", ",.")), sep=";", decimal=","
+    ),
+    "money": with_doses("${:,.2f}".format),
+    "minus signs": CLEAN.replace("-", "−"),
+    "exponents": with_doses("{:.8E}".format),
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "cp1252", "utf-16", "utf-16-be")},
+    "decomposed accents": CLEAN.replace("Köln", unicodedata.normalize("NFD", "Köln"), 9),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 99),
+    "no last line end": CLEAN.rstrip(),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,,,\n", 3) + ',,,,,\n"",""\n\n',
+    "title": "Patients, by age\n\nExported: 2020\n" + CLEAN,
+    "padded title": "Patients,,,,,\nRows:,400,,,,\n,,,,,\n" + CLEAN,
+    "sep line": "sep=;\n" + saved(sep=";"),
+    "comments": "# a, b\n# " + CLEAN,
+    "padded cells": joined(" , "),
+    "all quoted": saved(quoting=csv.QUOTE_ALL),
+    "separator at each end": CLEAN.replace("\n", ",,\n"),
+    "separator after the data only": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    **{f"missing as {word}": saved(na_rep=word) for word in ("NA", " ?", "n/a", "NULL", "#N/A")},
+    "booleans in capitals": CLEAN.replace("True", "TRUE").replace("False", "false"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(table=CLEAN),
+    "Parquet": FRAME.to_parquet(),
+    "packed Parquet": gzip.compress(FRAME.astype({"city": "category"}).to_parquet()),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_read_like_the_clean_file(name):
+    assert read(VARIANTS[name]).to_pydict() == EXPECTED
+
+
+@pytest.mark.parametrize("above", ["", "|a remark\n", "# one, two\n"])
+def test_no_header(above):
+    X, y = read(above + BODY.replace("\n", ",\n"), -1)
+    assert X.column_names == ["x0", "x1", "x2", "x3", "x4"]
+    assert [*X.to_pydict().values(), y.tolist()] == list(EXPECTED.values())
+
+
+def test_a_damaged_first_row_is_no_title():
+    with pytest.raises(ValueError, match="line 1 has 2 cells"):
+        read("1,2\n" + BODY)
+
+
+def test_the_target_and_the_chosen_columns():
+    X, y = read(CLEAN, " STATE", categorical=["Age"], drop=["city", 3])
+    model = lk.LogisticRegression(missing="impute").fit(X, y)
+    assert X.column_names == ["age", "dose", "change"]
+    assert model.term_names_[:2].tolist() == ["age=18", "age=19"]
+    assert y.tolist() == EXPECTED["state"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,2019,2020\n0,5,7\n1,6,9\n", {"a": [0, 1], "2019": [5, 6], "2020": [7, 9]}),
+        (",a\n0,5\n1,6\n", {"x0": [0, 1], "a": [5, 6]}),
+        ('"a" "b"\n"r1" 5 7\n"r2" 6 9\n', {"x0": ["r1", "r2"], "a": [5, 6], "b": [7, 9]}),
+        ("a,a,a (2)\n1,2,3\n", {"a": [1], "a (3)": [2], "a (2)": [3]}),
+        ("u,v\nx,y\nx,z\n", {"u": ["x", "x"], "v": ["y", "z"]}),
+        ("x,y\nx,y\nw,z\n", {"x0": ["x", "x", "w"], "x1": ["y", "y", "z"]}),
+        ("city\nNew York\nSan Jose\n", {"city": ["New York", "San Jose"]}),
+        ("1,5;2,5\n3,5;4\n", {"x0": [1.5, 3.5], "x1": [2.5, 4]}),
+        ("a;b\n1.234;0,5\n12;1\n", {"a": [1234, 12], "b": [0.5, 1]}),
+        ('a,b\n"1,234",0.5\n12,1\n', {"a": [1234, 12], "b": [0.5, 1]}),
+        ("a,b\n1.234,1\n", {"a": [1.234], "b": [1]}),
+        ("a,b\n1,None\n-,mild\nNA,NA\n", {"a": [1, None, None], "b": ["None", "mild", None]}),
+        ('a,b\n1,"x,\n""y"""\n2,5" nail\n', {"a": [1, 2], "b": ['x,\n"y"', '5" nail']}),
+        ("a,b\n1,\n2,\n", {"a": [1, 2], "b": [None, None]}),
+    ],
+)
+def test_small_tables(text, expected):
+    assert read(text).to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    ("separator", "late", "value"),
+    [(",", "0.5", 0.5), (",", "3000000000", 3e9), (",", " n/a", None), (";", "1.234,5", 1234.5)],
+)
+def test_late_rows_can_belie_the_first(separator, late, value):
+    lines = ["a|b", *["1|2"] * 1000, f"{late}|2"]
+    assert read("\n".join(lines).replace("|", separator))["a"].to_pylist() == [1] * 1000 + [value]
+
+
+def with_line(number, line, text=CLEAN):
+    lines = text.split("\n")
+    return "\n".join([*lines[: number - 1], line, *lines[number:]])
+
+
+MISTAKES = {
+    "'age' holds numbers, but has 'old' in row 4 of the data.*categorical=": with_line(
+        5, "old,1,Oslo,True,0,ill"
+    ),
+    "'dose' holds numbers, but has '#DIV/0!' in row 398": with_line(
+        399, "1,#DIV/0!,Oslo,True,0,ill"
+    ),
+    "'age' holds numbers, but has 'years' in row 1": with_line(2, "years,mg,,,,"),
+    "'age' holds numbers, but has 'age' in row 401": CLEAN + CLEAN,
+    "'dose' has '1,5' in row 4.*decimal=": with_line(5, '1,"1,5",Oslo,True,0,ill'),
+    "'a' has '1,234' in row 1.*decimal=": 'a,state\n"1,234",x\n"5,678",y\n',
+    "'a' has '1.234' in row 1.*decimal=": "a;state\n1.234;x\n5.678;y\n",
+    "mixes the units": "a,state\n5%,x\n0.5,y\n",
+    "line 390 has 3 cells, but the table has 6": with_line(390, "1,2,Oslo"),
+    "line 3 has 7 cells": with_line(3, "1,2,Lyon, Rhône,True,0,ill"),
+    "line 3 opens a quote": 'a,state\n1,x\n2,"y\n3,x\n4,y\n',
+    "line 2 opens a quote": 'a,state\n1,"x\n2,y\n3,"x"\n4,y\n',
+    "could be a header or data.*header=": with_line(1, "old,1,Oslo,True,0,ill"),
+    "header has 5 cells, but its rows have 6": with_line(1, "age,dose,city,smoker,state"),
+    "last row holds totals": CLEAN + "Total,5000,,,,\n",
+    "no column 'state'. Its columns are 'age', 'dose'": CLEAN.replace("state", "status"),
+    "no column 'state', and no header": BODY,
+    "'state' is missing in 1 row, first in row 4": with_line(5, "1,1,Oslo,True,0,"),
+    "no column is left": "state\nx\ny\n",
+    "a header, but no rows": HEADER,
+    "is empty": "",
+    "web page": "<!DOCTYPE html><html>",
+    "JSON": '[{"a": 1, "b": 2}]',
+    "not text|not a text table": bytes(range(256)) * 9,
+    "workbook": zipped(**{"[Content_Types].xml": ""}),
+    "holds 2 files": zipped(a=CLEAN, b=CLEAN),
+    "gzip data is cut off": VARIANTS["gzip"][:-20],
+    "Parquet data is cut off": VARIANTS["Parquet"][:-20],
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_mistakes_are_named(message):
+    with pytest.raises(ValueError, match=f"^the stream: .*({message})"):
+        read(MISTAKES[message], "state")
+
+
+def test_options_settle_what_is_ambiguous():
+    assert read('a,b\n"1,234",1\n', decimal=",")["a"].to_pylist() == [1.234]
+    assert read('a,b\n"1,234",1\n', decimal=".")["a"].to_pylist() == [1234]
+    assert read("a,b\n1.234,1\n", decimal=",")["a"].to_pylist() == [1234]
+    assert read("0,1,2\n5,6,7\n", header=True).column_names == ["0", "1", "2"]
+    assert read("0,1,2\n5,6,7\n", header=False).num_rows == 2
+    assert read("u,v\na,b\n1,2\n", skip_rows=1).to_pydict() == {"a": [1], "b": [2]}
+    assert read("a:b\n1:2\n", separator=":").to_pydict() == {"a": [1], "b": [2]}
+    assert (
+        read("город,b\nТверь,2\n".encode("cp1251"), encoding="cp1251")["город"][0].as_py()
+        == "Тверь"
+    )
+    assert read("a,b\n1,1\n2,1\n2,1\n3+,1\n", categorical="a")["a"].to_pylist() == [
+        "1",
+        "2",
+        "2",
+        "3+",
+    ]
+
+
+def test_numbers_among_many_words_are_categories_with_a_warning():
+    with pytest.warns(lk.DataConversionWarning, match="'boat'.*'A' in row 4"):
+        table = read("boat,b\n" + "1,0\n2,0\n3,0\nA,0\n4,0\n5,0\nB,0\n" * 9)
+    assert set(table["boat"].to_pylist()) == set("12345AB")
+
+
+WORDS = st.text('abcéü€ ,;"\n|', min_size=1, max_size=8).map(lambda text: f"w{text}w")
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.integers(-(2**40), 2**40), st.floats(-1e9, 1e9), WORDS), min_size=3),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(".,"),
+)
+def test_what_pandas_writes_comes_back(rows, separator, encoding, decimal):
+    frame = pd.DataFrame([*rows, (1, 0.5, "word")], columns=["count", "size", "name"])
+    content = saved(frame, sep=separator, decimal=decimal).encode(encoding)
+    assert read(content).to_pydict() == frame.to_dict("list")
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataConversionWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("adult.data.gz", {"header": None, "skipinitialspace": True, "na_values": "?"}),
+        (
+            "adult.test.gz",
+            {"header": None, "skipinitialspace": True, "na_values": "?", "skiprows": 1},
+        ),
+        ("titanic3.csv", {}),
+        ("titanic_train.csv", {}),
+        ("bank-additional.csv", {"sep": ";"}),
+        ("student-dropout.csv", {"sep": ";"}),
+        ("diabetes.csv", {"decimal": ","}),
+    ],
+)
+def test_public_files(name, options, shared_data):
+    path = shared_data / "tables" / name
+    ours, theirs = (
+        lk.io.read_table(path).to_pandas(),
+        pd.read_csv(path, **options).dropna(how="all"),
+    )
+    assert ours.shape == theirs.shape
+    assert (ours.isna().to_numpy() == theirs.isna().to_numpy()).all()
+    np.testing.assert_allclose(ours.select_dtypes("number"), theirs.select_dtypes("number"))
