@@ -4,7 +4,7 @@ import argparse
 import sys
 
 import logitkit as lk
-from bench import descent, fit, paths, predict, recipes, report, schemes
+from bench import descent, files, fit, frames, inference, paths, predict, recipes, report, schemes
 from bench.data import MissingDataError
 
 # The title of each group's error column, and its cases.
@@ -17,6 +17,9 @@ GROUPS = {
     "lasso": ("Gap to optimum", fit.LASSO),
     "paths": ("Worst gap", paths.PATHS),
     "cv": ("Gap to optimum", paths.CV),
+    "frames": ("Outputs differ by", frames.CASES),
+    "files": ("Outputs differ by", files.CASES),
+    "inference": ("Errors differ by", inference.CASES),
     "schemes": ("Test error", schemes.CASES),
 }
 

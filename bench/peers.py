@@ -21,7 +21,7 @@ Fit: TypeAlias = Callable[[], Weights]
 MAX_ITER = 100_000  # only the tolerance and the time limit may stop a peer
 
 
-def _arrange(X: Matrix, dtype: str, layout: Any) -> Matrix:
+def arrange(X: Matrix, dtype: str, layout: Any) -> Matrix:
     if layout == "csr":
         return sparse.csr_matrix(X, dtype=dtype)
     if layout == "csc":
@@ -135,7 +135,7 @@ _LIBRARIES: dict[str, tuple[str, Callable[[Problem, Matrix, str, float], Fit]]] 
 def prepare(peer: str, problem: Problem, tol: float) -> Fit:
     """The fit of a peer that is named as "library solver, dtype, layout"."""
     library, solver, dtype, layout = peer.replace(",", "").split()
-    return _LIBRARIES[library][1](problem, _arrange(problem.X, dtype, layout), solver, tol)
+    return _LIBRARIES[library][1](problem, arrange(problem.X, dtype, layout), solver, tol)
 
 
 def blas_threads(peer: str) -> int:

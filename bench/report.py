@@ -22,6 +22,10 @@ PACKAGES = [
     "liblinear-multicore",
     "skglm",
     "cyanure",
+    "statsmodels",
+    "firthmodels",
+    "pandas",
+    "pyarrow",
 ]
 
 

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reference import blobs
+from reference import blobs, patients
+from sklearn.calibration import calibration_curve
 
 import logitkit as lk
 from logitkit import plot
@@ -188,3 +189,25 @@ def test_a_path_is_not_drawn_of_something_else():
         plot.path(lk.LogisticRegression())
     with pytest.raises(ValueError, match="not fitted"):
         plot.path(lk.LogisticRegressionCV())
+
+
+def test_calibration_against_scikit_learn():
+    X, y = patients(1000)
+    model = lk.LogisticRegression().fit(X, y)
+    rates, means = calibration_curve(
+        y == "ill", model.predict_proba(X)[:, 0], n_bins=8, strategy="quantile"
+    )
+    ax = plot.calibration(model, X, y, bins=8, event="ill")
+    np.testing.assert_allclose(ax.lines[0].get_data(), [means, rates])
+    assert "'ill'" in ax.get_xlabel()
+    assert "city=Oslo" in [label.get_text() for label in plot.weights(model).get_yticklabels()]
+
+
+def test_odds_ratios():
+    X, y = patients()
+    summary = lk.LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+    ax = plot.odds_ratios(summary)
+    assert [label.get_text() for label in ax.get_yticklabels()] == summary.names[1:]
+    drawn = [line.get_xdata() for line in ax.lines[:-1:2]]
+    np.testing.assert_allclose(drawn, np.exp(summary.conf_int[1:]))
+    assert ax.get_xscale() == "log"

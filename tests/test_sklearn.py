@@ -220,6 +220,7 @@ descent = lk.MSEClassifier(epochs=2), lk.GradientDescentClassifier(epochs=2)
 for model in (*descent, lk.LogisticRegression()):
     model.fit(X, y).predict_proba(X)
     model.fit(X[:30], y[:30]).score(X, y)
-print(sorted({"narwhals", "pyarrow", "scipy", "sklearn", "pandas", "matplotlib"} & set(sys.modules)))
+heavy = {"narwhals", "pyarrow", "scipy", "sklearn", "pandas", "matplotlib"}
+print(sorted(heavy & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -10,7 +10,7 @@ from logitkit._estimators.likelihood import LikelihoodClassifier, Outline
 from logitkit._estimators.training import Training, running, warn_about_end
 from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
-from logitkit._solvers.polish import minimise
+from logitkit._solvers.polish import Point, lowest, minimise
 from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import MOST_UNKNOWNS, null_space, present_unknowns
 from logitkit._solvers.result import End, Fit
@@ -102,10 +102,23 @@ def _fit(training: Training) -> Fit:
         point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
     if not np.isfinite(point.value):
         raise ValueError("The information is singular: the offset or some rows of X are too large")
+    if design.n_rows * side**2 < 1e7 and (model.leverages / model.weights).max() > 0.3:
+        point = _past_local_maxima(model, point, training)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
     loss = Likelihood.evaluate(model, point.beta)[0]
     return Fit(model.theta(point.beta), loss, point.gain / loss, [point.steps], end)
+
+
+def _past_local_maxima(model: FirthLikelihood, point: Point, training: Training) -> Point:
+    """The penalty gains from keeping an outlying row uncertain, which can make a second maximum
+    near zero. The higher one then lies toward the fit without a penalty."""
+    plain = minimise(Likelihood(model.design, model.targets, model.free), point.beta, 0.05)
+    others = [
+        minimise(model, start, training.tol**2, max_steps=training.max_iter)
+        for start in (plain.beta, 2.5 * point.beta)
+    ]
+    return lowest([point, *others], 1e-9)
 
 
 def _start(training: Training) -> Array:

@@ -78,6 +78,15 @@ def minimise(
     return Point(beta, value, gradient, gain, steps)
 
 
+def lowest(points: list[Point], enough: float) -> Point:
+    """The first, unless another has converged to a lower minimum."""
+    best = points[0]
+    for point in points[1:]:
+        if point.gain <= enough and point.value < best.value - 1e-5:
+            best = point
+    return best
+
+
 def _search(
     model: Likelihood, beta: Array, direction: Array, value: float, gain: float
 ) -> tuple[float, float, Array] | None:

@@ -1,0 +1,129 @@
+"""The `inference` group: a fit with its standard errors, and Firth's method."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import logitkit as lk
+from bench import data, peers
+from bench.data import Array, Labelled
+from bench.measure import best_time
+from bench.report import Case, Options, Row, start_row
+
+# A peer converts its input, and returns a call that takes a tolerance and gives the coefficients
+# and their standard errors, with the intercept first.
+Peer = Callable[[Array, Array], dict[str, Callable[[float], tuple[Array, Array]]]]
+
+
+def _covertype(_: int) -> Labelled:
+    """Class 2 against the rest, without one column of each full set of dummies."""
+    X, y = data.covertype()
+    return np.ascontiguousarray(np.delete(X, [10, 42], axis=1), float), (y == 2).astype(float)
+
+
+def _correlated(n: int, p: int, seed: int) -> Labelled:
+    random = np.random.default_rng(seed)
+    n, p = n + n * seed // 40, p + seed // 2
+    X = random.normal(size=(n, p)) + random.normal(size=(n, 1)) / 2
+    X[:, : p // 3] = X[:, : p // 3] > 1
+    return X, (X @ random.normal(size=p) / np.sqrt(p) + random.logistic(size=n) > 1).astype(float)
+
+
+def _statsmodels(X: Array, y: Array) -> dict[str, Any]:
+    import statsmodels.api as sm
+
+    cells = sm.add_constant(X)
+
+    def newton(tol: float) -> tuple[Array, Array]:
+        # Under separation its steps never shrink, so their number stands in for a tolerance.
+        steps = round(-2 * np.log10(tol))
+        result = sm.Logit(y, cells, check_rank=False).fit(disp=0, tol=tol, maxiter=steps)
+        return result.params, result.bse
+
+    return {"statsmodels Logit": newton}
+
+
+def _glum(X: Array, y: Array) -> dict[str, Any]:
+    from glum import GeneralizedLinearRegressor
+
+    def fit(cells: Any, tol: float) -> tuple[Array, Array]:
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(
+            cells, y
+        )
+        errors = model.std_errors(cells, y, robust=False, dispersion=1)
+        return np.append(model.intercept_, model.coef_), errors
+
+    layouts = ("F", "split") if (X == 0).mean() > 0.2 else ("F",)
+    return {f"glum, {name}": partial(fit, peers.arrange(X, "float64", name)) for name in layouts}
+
+
+def _loss(X: Array, y: Array, coef: Array) -> float:
+    return float(np.logaddexp(0, (1 - 2 * y) * (X @ coef[1:] + coef[0])).sum())
+
+
+def race_summary(load: Callable[[int], Labelled], peer: Peer, must: float, options: Options) -> Row:
+    X, y = load(options.seed)
+    with warnings.catch_warnings(action="ignore"):
+        row, summary = start_row(
+            lambda: lk.LogisticRegression(C=np.inf).fit(X, y).summary(X, y), X, must
+        )
+        separated = np.count_nonzero(summary.status != "")
+        row.note = f"{len(X):,} × {X.shape[1]}" + f"; {separated} terms separate" * bool(separated)
+        for name, fit in peer(X, y).items() if options.peers else ():
+            for tol in 10.0 ** -np.arange(1, 12, 0.5):
+                coef, errors = fit(tol)
+                if _loss(X, y, coef) < -summary.log_likelihood * (1 + 1e-6):
+                    seconds = best_time(partial(fit, tol))[0]
+                    if seconds < (row.peer_seconds or np.inf):
+                        row.peer, row.peer_seconds = f"{name}, tol {tol:.0e}", seconds
+                        row.error = float(np.nanmedian(abs(errors / summary.std_error - 1)))
+                    break
+    return row
+
+
+def race_firth(n: int, p: int, profiles: bool, options: Options) -> Row:
+    """With `profiles`, also the intervals and likelihood-ratio tests of every coefficient."""
+    X, y = _correlated(n, p, options.seed)
+
+    def ours() -> Any:
+        return (
+            lk.FirthLogisticRegression()
+            .fit(X, y)
+            .summary(X, y, intervals="profile" if profiles else "wald")
+        )
+
+    def theirs(backend: str, X: Array, y: Array) -> Any:
+        from firthmodels import FirthLogisticRegression
+
+        model = FirthLogisticRegression(backend=backend).fit(X, y)
+        if profiles:
+            model.lrt().conf_int(method="pl")
+        return model
+
+    row, summary = start_row(ours, X, must=2)
+    row.note = f"{len(X):,} × {X.shape[1]}"
+    for backend in ("numpy", "numba") if options.peers else ():
+        theirs(backend, *_correlated(200, 3, 0))  # Numba compiles it before the clock starts
+        seconds, model = best_time(partial(theirs, backend, X, y))
+        if seconds < (row.peer_seconds or np.inf):
+            row.peer, row.peer_seconds = f"firthmodels, {backend}", seconds
+            row.error = float(abs(np.roll(model.bse_, 1) / summary.std_error - 1).max())
+            row.correct = summary.penalised_log_likelihood > model.loglik_ - 1e-6
+    return row
+
+
+_TALL, _SMALL = partial(_correlated, 200_000, 60), partial(_correlated, 500, 8)
+CASES: dict[str, Case] = {
+    "summary-covertype-statsmodels": partial(race_summary, _covertype, _statsmodels, 10),
+    "summary-covertype-glum": partial(race_summary, _covertype, _glum, 3),
+    "summary-tall-statsmodels": partial(race_summary, _TALL, _statsmodels, 2),
+    "summary-tall-glum": partial(race_summary, _TALL, _glum, 2),
+    "summary-small-statsmodels": partial(race_summary, _SMALL, _statsmodels, 2),
+    "firth": partial(race_firth, 100_000, 50, False),
+    "firth-small": partial(race_firth, 200, 6, False),
+    "firth-profiles": partial(race_firth, 10_000, 20, True),
+    "firth-profiles-small": partial(race_firth, 200, 6, True),
+}

@@ -1,0 +1,325 @@
+"""train, predict, evaluate, show and summary."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, patients
+from scipy import sparse
+from sklearn import metrics
+from sklearn.datasets import dump_svmlight_file
+
+import logitkit as lk
+
+X, y = patients()
+X.loc[::10, "dose"] = None
+TABLE = X.assign(state=y)
+TRAIN = "train", "data.csv", "--target", "State", "-o", "model.npz"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("data.csv", index=False)
+
+
+@pytest.fixture
+def out(run):
+    """The standard output of a command that succeeds."""
+
+    def out(*arguments):
+        status, out, err = run(*arguments)
+        assert status == 0, err
+        return out
+
+    return out
+
+
+def probabilities(text):
+    return pd.read_csv(io.StringIO(text)).filter(like="p(").to_numpy()
+
+
+def test_train_fits_what_it_says(out):
+    names = [f"Mr A. Name{row}" for row in range(300)]
+    extras = {"n": range(300), "who": names, "day": "2020-01-01", "zip": np.resize([7, 9, 44], 300)}
+    TABLE.assign(**extras, seen=[f"{1 + row % 28}/3/2020" for row in range(300)]).to_csv(
+        "data.csv", index=False
+    )
+    report = out(*TRAIN)
+    for phrase in (
+        "'n' (row numbers); 'who' (free text",
+        "'day' (constant); 'seen' (dates)",
+        "may be codes: 'zip'",
+        "indicator, in 'dose'",
+        "event that is modelled is 'well'",
+        "60 held-out rows",
+    ):
+        assert phrase in report
+    assert "gives the target away" not in report
+    used = X.assign(zip=extras["zip"])
+    expected = lk.LogisticRegression(missing="impute", rescale="numbers").fit(used, y)
+    assert_allclose(lk.load("model.npz").coef_, expected.coef_, rtol=1e-7)
+    per_sd = expected.coef_[0, 0] * X["age"].std(ddof=0)
+    assert re.search(rf"^age +{per_sd:.4g} +{expected.coef_[0, 0]:.4g}$", report, re.MULTILINE)
+    assert re.search(rf"^age +{per_sd:.4g} ", out("show", "model.npz"), re.MULTILINE)
+
+
+def test_held_out_rows_are_not_trained_on(out):
+    random = np.random.default_rng(0)
+    np.save("noise.npy", np.c_[random.normal(size=(200, 400)), np.arange(200) < 100])
+    reports = [out("train", "noise.npy", "--target", -1, "--seed", seed) for seed in (0, 0, 1)]
+    assert reports[0] == reports[1] != reports[2]
+    assert float(re.search(r"^accuracy +(\S+) +0.5000$", reports[0], re.MULTILINE)[1]) < 0.7
+    assert re.search(r"^0 +20 .*\n1 +20 ", reports[0], re.MULTILINE)
+
+
+def test_settings_as_options(out):
+    options = ["--C", 3, "--l1-ratio", 0.5, "--class-weight", "ILL=2", "--rescale", "1/4"]
+    options += ["--penalty-factor", "city=Oslo=0", "--drop", "dose,3", "--categorical", "age"]
+    out(*TRAIN, *options, "--reference", "city=köln", "--no-intercept")
+    model = lk.load("model.npz")
+    assert model.feature_names_in_.tolist() == ["age", "city", "change"]
+    assert {"age=18", "city=Köln"} & set(model.term_names_) == {"age=18"}
+    assert (model.C, model.l1_ratio, model.rescale, model.fit_intercept) == (3, 0.5, 0.25, False)
+    assert (model.class_weight, model.penalty_factor) == ({"ill": 2}, {"city=Oslo": 0})
+
+
+def test_cross_validated_C(out):
+    chosen = re.search(r"Chose C=(\S+) by 3-fold", out(*TRAIN, "--cv", 3))[1]
+    assert f"{lk.load('model.npz').C:.4g}" == chosen != "1"
+
+
+def test_a_level_that_only_held_out_rows_have(run):
+    TABLE.assign(city=[f"c{row}" if row < 30 else "c" for row in range(300)]).to_csv(
+        "data.csv", index=False
+    )
+    status, _, err = run(*TRAIN, "--C", "inf")
+    assert status == 0
+    assert re.fullmatch(r"logitkit: warning: .*separation by the columns.*\n", err)
+
+
+def test_a_leak_is_flagged(out):
+    TABLE.assign(ward=np.where(y == "ill", "a", "")).to_csv("data.csv", index=False)
+    assert "'ward' alone nearly gives the target away" in out(*TRAIN)
+
+
+def test_rows_without_a_label_are_counted(out, run):
+    TABLE.assign(state=TABLE["state"].mask(TABLE.index < 7)).to_csv("data.csv", index=False)
+    assert "Left out 7 of 300 rows for a missing value in 'state' (7)" in out(*TRAIN)
+    _, scores, err = run("evaluate", "model.npz", "data.csv", "--json")
+    assert json.loads(scores)["rows"] == 293
+    assert "left out 7 rows without a label" in err
+    assert len(out("predict", "model.npz", "data.csv").splitlines()) == 301
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_evaluate_against_scikit_learn(classes, out):
+    truth = np.where(np.arange(300) % 5 < classes - 2, "away", y)
+    X.assign(state=truth).to_csv("data.csv", index=False)
+    out(*TRAIN, "--class-weight", "balanced")
+    X.assign(state=np.char.add(np.char.upper(truth), ".")).to_csv("test.csv", index=False)
+    model = lk.load("model.npz")
+    scores, p = (
+        json.loads(out("evaluate", "model.npz", "test.csv", "--json")),
+        model.predict_proba(X),
+    )
+    auc = metrics.roc_auc_score(truth, p[:, 1] if classes == 2 else p, multi_class="ovr")
+    expected = [300, model.score(X, truth), metrics.log_loss(truth, p), auc]
+    assert_allclose([scores[key] for key in ("rows", "accuracy", "log_loss", "auc")], expected)
+    theirs = metrics.precision_recall_fscore_support(truth, model.predict(X))
+    assert_allclose(
+        [[own["precision"], own["recall"]] for own in scores["classes"].values()],
+        np.transpose(theirs[:2]),
+    )
+    assert_allclose(scores["baseline"]["accuracy"], theirs[3].max() / 300)
+
+
+LAYOUTS = {
+    "reordered, with more": lambda: TABLE.iloc[:, ::-1].assign(note="x 1").to_csv(index=False),
+    "in capitals": lambda: TABLE.rename(columns=str.upper).replace("Oslo", "OSLO").to_csv(sep=";"),
+    "no header": lambda: TABLE.to_csv(index=False, header=False),
+    "no header or target": lambda: X.to_csv(index=False, header=False),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_predict_lines_up_the_columns(layout, out, tmp_path):
+    out(*TRAIN)
+    (tmp_path / "new.csv").write_text(LAYOUTS[layout](), "utf-8")
+    expected = lk.load("model.npz").predict_proba(X)
+    assert_allclose(probabilities(out("predict", "model.npz", "new.csv", "--proba")), expected)
+
+
+def test_a_model_from_python(out):
+    model = lk.MSEClassifier(epochs=5, missing="impute").fit(X, y)
+    model.save("model.npz")
+    assert json.loads(out("evaluate", "model.npz", "data.csv", "--json"))[
+        "accuracy"
+    ] == model.score(X, y)
+    assert "city=Oslo" in out("show", "model.npz")
+
+
+def test_the_event_and_the_threshold(out):
+    usual, flipped = out(*TRAIN), out(*TRAIN, "--positive", "ill")
+    effects = [float(re.search(r"^age +(\S+)", text, re.MULTILINE)[1]) for text in (usual, flipped)]
+    assert effects[0] == -effects[1] < 0
+    predicted = out("predict", "model.npz", "data.csv", "--threshold", 0.8).split()[1:]
+    assert_array_equal(
+        np.array(predicted) == "ill", lk.load("model.npz").predict_proba(X)[:, 0] > 0.8
+    )
+
+
+def test_output_stays_text_in_a_spreadsheet(out):
+    kept = np.resize(["007", "=1+1", "-5", "@x", " +a", "a;b", "", 'q"'], 300)
+    table = X.assign(state=np.where(y == "ill", "=ill()", "-well"), **{"+id": kept})
+    table.to_csv("data.csv", index=False)
+    out(*TRAIN, "--drop", "+id")
+    header, *rows = csv.reader(
+        io.StringIO(out("predict", "model.npz", "data.csv", "--keep", "+id"))
+    )
+    assert header == ["'+id", "prediction"]
+    assert [row[0] for row in rows[:8]] == ["007", "'=1+1", "-5", "'@x", "' +a", "a;b", "", 'q"']
+    assert {row[1] for row in rows} == {"'=ill()", "'-well"}
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+@pytest.mark.parametrize("width", [4, 9])
+def test_libsvm_columns_line_up(zero_based, width, out):
+    cells, labels = blobs(100, 9, 2)
+    dump_svmlight_file(cells[:, :6], 2 * labels - 1, "train.svm", zero_based=zero_based)
+    cells[:, 0] = cells[:, width:] = 0
+    dump_svmlight_file(sparse.csr_array(cells), 2 * labels - 1, "test.svm", zero_based=zero_based)
+    out("train", "train.svm", "-o", "model.npz")
+    text = out("predict", "model.npz", "test.svm", "--proba")
+    assert text.startswith("prediction,p(-1),p(1)\n")
+    assert_allclose(probabilities(text), lk.load("model.npz").predict_proba(cells[:, :6]))
+
+
+def test_idx_and_npy(out, tiny_mnist, tiny_mnist_folder):
+    X_train, y_train, X_test, y_test = tiny_mnist
+    np.save("X.npy", X_train.reshape(-1, 28, 28))
+    np.save("y.npy", y_train)
+    expected = lk.LogisticRegression().fit(X_train, y_train)
+    for source in (["X.npy", "--labels", "y.npy"], [tiny_mnist_folder / "train-images-idx3-ubyte"]):
+        out("train", *source, "-o", "model.npz")
+        assert_array_equal(lk.load("model.npz").coef_, expected.coef_)
+    scores = out("evaluate", "model.npz", tiny_mnist_folder / "t10k-images-idx3-ubyte", "--json")
+    assert json.loads(scores)["accuracy"] == expected.score(X_test, y_test)
+
+
+def test_pipes(out, tmp_path):
+    out(*TRAIN)
+    command = [sys.executable, "-m", "logitkit", "predict", "model.npz", "-"]
+    packed = gzip.compress((tmp_path / "data.csv").read_bytes())
+    done = subprocess.run(command, input=packed, capture_output=True, check=True)
+    assert (done.stdout.decode(), done.stderr) == (out("predict", "model.npz", "data.csv"), b"")
+
+
+def test_plots(out, tmp_path):
+    TABLE.rename(columns={"age": "$a^$"}).to_csv("data.csv", index=False)
+    out(*TRAIN, "--plot", "train.png")
+    out("summary", "data.csv", "--target", "state", "--plot", "odds.svg")
+    assert (tmp_path / "train.png").read_bytes().startswith(b"\x89PNG")
+    assert "city=Oslo" in (tmp_path / "odds.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize("firth", [False, True])
+def test_summary(firth, out):
+    TABLE.assign(id=range(300), city=X["city"].mask(X.index < 3)).to_csv("data.csv", index=False)
+    options = ["--target", "state", "--reference", "city=Oslo", "--positive", "ill"] + [
+        "--firth"
+    ] * firth
+    report = out("summary", "data.csv", *options)
+    assert "'id' (row numbers)" in report
+    assert "Left out 32 of 300 rows for a missing value in 'dose' (30), 'city' (3)" in report
+    assert "the event 'ill' against 'well'" in report
+    rest, model = (
+        TABLE[3:].dropna(),
+        lk.FirthLogisticRegression() if firth else lk.LogisticRegression(C=np.inf),
+    )
+    data = rest[list(X)], rest["state"] == "ill"
+    expected = model.set_params(reference={"city": "Oslo"}).fit(*data).summary(*data).to_frame()
+    table = pd.read_csv(io.StringIO(out("summary", "data.csv", *options, "--csv")))
+    assert table["term"].tolist() == expected["term"].tolist()
+    assert_allclose(table.iloc[:, 2:-1], expected.iloc[:, 2:-1], rtol=1e-5)
+
+
+def test_summary_with_counts_clusters_and_an_offset(out):
+    counts, clusters = np.arange(300) % 4, np.arange(300) % 13
+    TABLE.assign(n=counts, site=clusters).to_csv("data.csv", index=False)
+    options = "--columns", "age,smoker", "--counts", "n", "--clusters", "site", "--offset", "change"
+    table = pd.read_csv(
+        io.StringIO(out("summary", "data.csv", "--target", "state", *options, "--csv"))
+    )
+    data = X[["age", "smoker"]], y, counts, X["change"]
+    expected = (
+        lk.LogisticRegression(C=np.inf)
+        .fit(*data)
+        .summary(*data, weights="counts", clusters=clusters)
+    )
+    assert_allclose(table["std_error"], expected.std_error)
+
+
+MISTAKES = {
+    "gone.csv: No such file": "train gone.csv --target a",
+    "--target: 'age', 'dose'": "train data.csv",
+    "no column 'nope'": "train data.csv --target state --drop nope",
+    "'change' has fractional values": "train data.csv --target change",
+    "no class 'dead', only 'ill', 'well'": "train data.csv --target state --positive dead",
+    "would overwrite the data": "train data.csv --target state -o data.csv",
+    "no folder": "train data.csv --target state -o nowhere/model.npz",
+    "C must be a positive": "train data.csv --target state -C 0",
+    "NaN at row 0, column 1": "train data.csv --target state --missing error",
+    "'Ill', 'ill', which look like one class": "train cased.csv --target state",
+    "not a logitkit model": "predict data.csv data.csv",
+    "lacks the model's columns 'age'": "predict model.npz narrow.csv",
+    "the labels 'dead', but the model's classes are 'ill', 'well'": "evaluate model.npz other.csv",
+    "no column 'state'": "evaluate model.npz unlabelled.csv",
+    "--threshold must be": "predict model.npz data.csv --threshold 50",
+    "Only binary": "summary data.csv --target city --firth",
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_gets_one_line(message, run, out):
+    out(*TRAIN)
+    TABLE.drop(columns="age").to_csv("narrow.csv", index=False)
+    TABLE.replace("ill", "dead").to_csv("other.csv", index=False)
+    TABLE.assign(state=["Ill", *y[1:]]).to_csv("cased.csv", index=False)
+    X.to_csv("unlabelled.csv", index=False)
+    status, _, err = run(*MISTAKES[message].split())
+    assert status == 1
+    assert re.fullmatch(f"logitkit: error: .*{re.escape(message)}.*\n", err)
+
+
+@pytest.mark.parametrize(
+    ("train", "target", "test", "accuracy"),
+    [
+        ("tables/adult.data.gz", -1, "tables/adult.test.gz", 0.85),
+        ("tables/titanic_train.csv", "Survived", None, 0.79),
+        ("tables/titanic3.csv", "survived", None, 0.97),
+        ("tables/bank-additional.csv", "y", None, 0.91),
+        ("tables/student-dropout.csv", "Target", None, 0.77),
+        ("tables/diabetes.csv", "diabetes", None, 0.92),
+        ("iris/iris.data", 4, "iris/bezdekIris.data", 0.96),
+        ("iris/bezdekIris.data", -1, "iris/iris.data", 0.96),
+        ("wide/golub.csv.gz", "cancer", None, 1),
+        ("libsvm/a9a.gz", None, "libsvm/a9a.t.gz", 0.849),
+        ("libsvm/heart_scale", None, None, 0.84),
+        ("libsvm/agaricus.txt.train.gz", None, "libsvm/agaricus.txt.test.gz", 1),
+    ],
+)
+def test_public_files(train, target, test, accuracy, shared_data, out):
+    options = [] if target is None else ["--target", target]
+    report = out("train", shared_data / train, *options, "-o", "model.npz")
+    scores = json.loads(out("evaluate", "model.npz", shared_data / (test or train), "--json"))
+    assert scores["accuracy"] >= accuracy
+    assert re.findall("'(.*)' alone nearly gives", report) == ["boat"] * ("titanic3" in train)

@@ -1,0 +1,140 @@
+"""The verdict on separation, against a linear program."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose
+from reference import blobs
+from scipy import sparse
+from scipy.optimize import linprog
+
+import logitkit as lk
+
+
+def leads(X, y):
+    """For each row and other class, how the own class's lead changes with the coefficients."""
+    cells, classes = np.c_[X, np.ones(len(X))], np.eye(y.max() + 1)[:, 1:]
+    pairs = [
+        (row, other) for row in range(len(X)) for other in range(len(classes)) if other != y[row]
+    ]
+    return np.array([np.kron(classes[y[row]] - classes[other], cells[row]) for row, other in pairs])
+
+
+def perfect_pairs(A):
+    """Maximises the sum of min(lead, 1) while no lead is negative."""
+    m, k = A.shape
+    constraints = sparse.hstack([-sparse.csr_array(A), sparse.eye(m)])
+    bounds = [(None, None)] * k + [(0, 1)] * m
+    return (
+        linprog(np.r_[np.zeros(k), -np.ones(m)], constraints, np.zeros(m), bounds=bounds).x[k:]
+        > 0.5
+    )
+
+
+def small_problem(seed):
+    """Well-scaled X, y, and X as the fit gets it. Whole numbers make quasi-separation."""
+    random = np.random.default_rng(seed)
+    p, classes = random.integers(1, 7), random.choice([2, 2, 2, 3, 4])
+    n = int(random.uniform(2, 12) * (p + 1) * (classes - 1))
+    kinds = [
+        lambda: random.normal(size=n),
+        lambda: random.integers(-2, 3, n),
+        lambda: random.random(n) < random.choice([0.06, 0.2, 0.5]),
+        lambda: random.lognormal(size=n).round(1),
+    ]
+    X = np.column_stack([kinds[random.integers(4)]() for _ in range(p)]).astype(float)
+    margins = X @ random.normal(size=(p, classes)) * random.choice([0.5, 1.5, 5])
+    y = (margins - margins.mean(axis=0) + random.gumbel(size=(n, classes))).argmax(axis=1)
+    y[:classes] = np.where(np.bincount(y, minlength=classes), y[:classes], np.arange(classes))
+    shift, scale = random.choice([0, 0, 1e4], p), 2.0 ** random.integers(-20, 30, p)
+    return X, np.unique(y, return_inverse=True)[1], (X + shift) * scale if seed % 2 else X
+
+
+def blamed(X, y, **options):
+    """The fit, and the columns that it names; None without a warning."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", lk.SeparationWarning)
+        warnings.simplefilter("ignore", lk.CollinearityWarning)
+        model = lk.LogisticRegression(C=np.inf, **options).fit(X, y)
+    assert np.isnan(model.optimality_gap_) == bool(caught)
+    if not caught:
+        return model, None
+    return model, re.findall(r"[\w=]+", re.search(r"\[(.*)\]", str(caught[0].message))[1])
+
+
+def check_against_the_linear_program(seed):
+    X, y, given = small_problem(seed)
+    if y.max() == 0:
+        return False
+    A = leads(X, y)
+    perfect = perfect_pairs(A)
+    model, columns = blamed(given, y)
+    assert (columns is not None) == perfect.any(), seed
+    if columns:
+        assert perfect_pairs(leads(X[:, list(map(int, columns))], y)).any(), seed
+    if y.max() == 1 and np.linalg.matrix_rank(A) == A.shape[1]:
+        # A coefficient can be estimated if the other rows tell it from the rest.
+        rank = np.linalg.matrix_rank(np.r_[A[~perfect], 0 * A[:1]])
+        known = [
+            np.linalg.matrix_rank(np.r_[A[~perfect], [unit]]) == rank for unit in np.eye(A.shape[1])
+        ]
+        assert np.isfinite(model.summary(given, y).coef[1:]).tolist() == known[:-1], seed
+    return perfect.any()
+
+
+def test_hundreds_of_small_problems():
+    separated = sum(check_against_the_linear_program(seed) for seed in range(500))
+    assert 200 < separated < 300
+
+
+def test_only_the_culprits_are_named():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(3000, 8)), columns=list("abcdefgh"))
+    assert blamed(frame, frame["c"] > 0.3)[1] == ["c"]
+    assert blamed(frame, frame["c"] - frame["f"] > 0.3)[1] == ["c", "f"]
+    y, group = random.random(3000) < 0.4, random.choice(list("xyz"), 3000)
+    assert blamed(frame.assign(group=group), y & (group != "y"))[1] == ["group=y"]
+    dummies = pd.get_dummies(frame.assign(group=group), prefix_sep="=")
+    assert blamed(dummies, y & (group != "y"))[1] == ["group=y"]
+
+
+def test_a_large_coefficient_raises_no_alarm():
+    x = np.r_[np.linspace(-1, 1, 200), 1e-4, -1e-4]
+    model, columns = blamed(x[:, None], np.r_[x[:200] > 0, False, True])
+    assert columns is None
+    assert model.coef_[0, 0] > 500
+
+
+def test_a_column_that_only_certain_rows_have_raises_no_alarm():
+    X, y = blobs(300, 1, 2)
+    X, y = np.r_[np.c_[X, np.zeros(300)], [[200, 1], [-200, 1]]], np.r_[y, 0, 0]
+    y[-2:] = lk.LogisticRegression().fit(X[:-2], y[:-2]).predict(X[-2:])
+    assert blamed(X, y)[1] is None
+
+
+def test_rare_events_raise_no_alarm():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100_000, 30)).astype(np.float32)
+    assert blamed(X, np.arange(100_000) < 12)[1] is None
+
+
+def test_a_softmax_too_large_to_judge_whole():
+    X, y = blobs(3000, 110, 40, spread=0.02)
+    X[:, 7] = (y != 3) & (np.arange(3000) % 2)
+    assert "7" in blamed(X, y)[1]
+
+
+def test_the_rest_is_estimated_from_the_other_rows():
+    X, y = blobs(400, 3, 2, spread=0.5)
+    X[:, 1] = y * (np.arange(400) < 40)
+    summary, rest = blamed(X, y)[0].summary(X, y), X[:, 1] == 0
+    X_rest = X[rest][:, [0, 2]]
+    expected = blamed(X_rest, y[rest])[0].summary(X_rest, y[rest])
+    assert summary.status.tolist() == ["", "", "separated", ""]
+    assert np.isnan([summary.coef[2], summary.std_error[2], summary.p_value[2]]).all()
+    assert_allclose(np.delete(summary.conf_int, 2, axis=0), expected.conf_int, rtol=1e-6)
+    assert_allclose(summary.log_likelihood, expected.log_likelihood)
+    assert np.isnan(summary.risk(X).lower).tolist() == (~rest).tolist()
+    assert "separated:" in str(summary)

@@ -1,0 +1,381 @@
+"""Standard errors and tests, against statsmodels, SciPy and published tables."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from reference import blobs, patients
+from scipy import optimize, sparse, stats
+
+import logitkit as lk
+from logitkit._inference.distributions import chi_squared_p_value, normal_p_values
+
+
+def fit(*data, **options):
+    return lk.LogisticRegression(C=np.inf, **options).fit(*data)
+
+
+def problem(seed, classes=2, n=400):
+    random = np.random.default_rng(seed)
+    p = random.integers(1, 6)
+    X = random.normal(size=(n, p)) * (random.random((n, p)) < 0.7)
+    y = (X @ random.normal(size=(p, classes)) + 2 * random.gumbel(size=(n, classes))).argmax(axis=1)
+    return X * 10.0 ** random.integers(-1, 2, p) + random.choice([0, 5], p), y, random
+
+
+def glm(X, y, **options):
+    return sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), **options)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("classes", "n"), [(2, 400), (4, 400), (2, 60_000), (3, 20_000)])
+@pytest.mark.parametrize("errors", ["classical", "robust", "clustered"])
+def test_against_statsmodels(seed, classes, n, errors):
+    X, y, random = problem(seed, classes, n)
+    clusters = random.integers(n // 8, size=n) if errors == "clustered" else None
+    kind = {"classical": "nonrobust", "robust": "HC0", "clustered": "cluster"}[errors]
+    settings = {"cov_type": kind} | ({} if clusters is None else {"cov_kwds": {"groups": clusters}})
+    theirs = (sm.Logit if classes == 2 else sm.MNLogit)(y, sm.add_constant(X))
+    theirs = theirs.fit(disp=0, tol=1e-12, **settings)
+    given = sparse.csr_array(X) if seed % 2 else X
+    ours = fit(given, y).summary(given, y, errors=errors, clusters=clusters)
+    assert ours.names == ["intercept", *(f"x{j}" for j in range(X.shape[1]))]
+    assert_allclose(ours.std_error, theirs.bse.T, rtol=1e-6)
+    assert_allclose(ours.z, theirs.tvalues.T, atol=1e-6)
+    assert_allclose(ours.p_value, theirs.pvalues.T, rtol=1e-4, atol=1e-300)
+    scale = np.outer(ours.std_error, ours.std_error)
+    assert_allclose(ours.covariance / scale, theirs.cov_params() / scale, atol=1e-6)
+    assert_allclose(ours.conf_int, theirs.conf_int(), rtol=1e-5)
+    assert_allclose([ours.log_likelihood, ours.aic, ours.bic], [theirs.llf, theirs.aic, theirs.bic])
+    assert_allclose(ours.pseudo_r2, theirs.prsquared, atol=1e-7)
+    if errors == "classical":
+        assert_allclose(ours.model_test[:2], [theirs.llr, theirs.df_model], atol=1e-3)
+    elif classes == 2:
+        wald = theirs.wald_test(np.eye(len(ours.coef))[1:], scalar=True)
+        assert_allclose(ours.model_test[:3], [wald.statistic, X.shape[1], wald.pvalue], rtol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("errors", ["classical", "robust", "clustered"])
+def test_counts_are_repeated_rows(classes, errors):
+    X, y, random = problem(1, classes)
+    counts, groups = random.integers(4, size=len(y)), np.arange(len(y)) % 17
+
+    def summary(rows, counts, **options):
+        clusters = groups[rows] if errors == "clustered" else None
+        data = X[rows], y[rows], counts
+        return fit(*data).summary(*data, errors=errors, clusters=clusters, **options)
+
+    ours, repeated = (
+        summary(slice(None), counts, weights="counts"),
+        summary(np.arange(len(y)).repeat(counts), None),
+    )
+    assert ours.n_rows == counts.sum()
+    assert_allclose(ours.covariance, repeated.covariance, rtol=1e-6)
+    assert_allclose(
+        [ours.bic, ours.model_test.statistic], [repeated.bic, repeated.model_test.statistic]
+    )
+
+
+def test_sampling_and_class_weights_get_robust_errors():
+    X, y, random = problem(2)
+    weights, cells = random.uniform(1, 900, len(y)), sm.add_constant(X)
+    by_class = np.where(y, 3, 1)
+    for model, given, total in (
+        (fit(X, y, weights), {"sample_weight": weights, "weights": "sampling"}, weights),
+        (fit(X, y, class_weight={1: 3}), {}, by_class),
+    ):
+        summary, p = model.summary(X, y, **given), model.predict_proba(X)[:, 1]
+        bread = np.linalg.inv(cells.T * total * p * (1 - p) @ cells)
+        assert_allclose(
+            summary.covariance, bread @ (cells.T * (total * (y - p)) ** 2) @ cells @ bread
+        )
+        assert (summary.errors, summary.model_test.kind) == ("robust", "Wald")
+        assert np.isnan(summary.aic)
+
+
+@pytest.mark.parametrize("reference", [0, 1])
+def test_offsets_and_the_event(reference):
+    X, y, random = problem(3)
+    offset, sign = random.normal(size=len(y)), 1 - 2 * reference
+    ours = fit(X, y, None, offset).summary(X, y, offset=offset, reference_class=reference)
+    theirs = glm(X, y != reference, offset=sign * offset).fit(tol=1e-12)
+    assert (ours.events, ours.reference_class) == ([1 - reference], reference)
+    assert_allclose([ours.coef, ours.std_error], [theirs.params, theirs.bse], rtol=1e-6)
+    assert_allclose(ours.null_log_likelihood, theirs.llnull)
+    risks = theirs.get_prediction(sm.add_constant(X), offset=sign * offset).summary_frame()
+    assert_allclose(
+        ours.risk(X, offset), risks[["mean", "mean_ci_lower", "mean_ci_upper"]].T, rtol=1e-6
+    )
+
+
+def test_a_softmax_against_another_class():
+    X, y, random = problem(4, 3)
+    offset = random.normal(size=(len(y), 3))
+    model = fit(X, y, None, offset)
+    first, last = (model.summary(X, y, offset=offset, reference_class=c) for c in (0, 2))
+    assert last.events == [0, 1]
+    assert_allclose(last.coef, [-first.coef[1], first.coef[0] - first.coef[1]], rtol=1e-6)
+    assert_allclose(first.risk(X, offset), last.risk(X, offset), rtol=1e-6)
+    assert_allclose(first.risk(X, offset).estimate, model.predict_proba(X, offset), rtol=1e-6)
+
+
+def test_softmax_risks_of_a_saturated_model_are_those_of_proportions():
+    y, frame = (
+        np.resize([0, 1, 1, 2, 2, 2, 2], 210),
+        pd.DataFrame({"g": np.resize(["a", "b"], 210)}),
+    )
+    risk, share = fit(frame, y).summary(frame, y).risk(frame[:1]), np.array([1, 2, 4]) / 7
+    lower = np.log(share / (1 - share)) - stats.norm.isf(0.025) / np.sqrt(105 * share * (1 - share))
+    assert_allclose(risk.lower[0], 1 / (1 + np.exp(-lower)))
+
+
+def test_no_intercept():
+    X, y, _ = problem(5)
+    ours, theirs = fit(X, y, fit_intercept=False).summary(X, y), sm.Logit(y, X).fit(disp=0)
+    assert ours.names[0] == "x0"
+    assert_allclose([ours.coef, ours.std_error], [theirs.params, theirs.bse], rtol=1e-6)
+    assert_allclose(ours.null_log_likelihood, -len(y) * np.log(2))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_profiles_against_fits_with_an_offset(seed):
+    X, y, _ = problem(seed, n=50)
+    summary, cells = fit(X, y).summary(X, y, intervals="profile", level=0.9), sm.add_constant(X)
+
+    def statistic(term, value):
+        rest = sm.GLM(
+            y, np.delete(cells, term, 1), sm.families.Binomial(), offset=value * cells[:, term]
+        )
+        return 2 * (summary.log_likelihood - rest.fit(tol=1e-12).llf)
+
+    for term, bounds in enumerate(summary.conf_int):
+        assert bounds[0] < summary.coef[term] < bounds[1]
+        assert_allclose([statistic(term, b) for b in bounds], stats.chi2.isf(0.1, 1), rtol=1e-5)
+        assert_allclose(summary.p_value[term], stats.chi2.sf(statistic(term, 0), 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_whole_factors(classes):
+    X, y = patients()
+    y = np.where(np.arange(len(y)) % 4 < classes - 2, "away", y)
+    model = fit(X, y)
+    [(name, test)] = model.summary(X, y).factor_tests.items()
+    without = fit(X.drop(columns="city"), y).summary(X.drop(columns="city"), y)
+    statistic = 2 * (model.summary(X, y).log_likelihood - without.log_likelihood)
+    assert name == "city"
+    assert_allclose(test[:3], [statistic, 3 * (classes - 1), stats.chi2.sf(statistic, test.df)])
+    chosen = model.summary(X, y, factors={"all": ["city", "age", "dose", "smoker", "change"]})
+    assert_allclose(chosen.factor_tests["all"][:3], chosen.model_test[:3])
+
+
+def test_dependent_columns_are_marked_and_left_out():
+    X, y = patients()
+    wide = X.assign(same=3.0, north=X["city"] == "Oslo", months=12 * X["age"])
+    with pytest.warns(lk.CollinearityWarning):
+        ours = fit(wide, y).summary(wide, y)
+    expected = fit(X, y).summary(X, y)
+    assert ours.status.tolist() == [""] * 8 + ["dependent"] * 3
+    assert_allclose(ours.conf_int[:8], expected.conf_int, rtol=1e-6)
+    assert np.isnan(ours.conf_int[8:]).all()
+    assert_allclose(ours.aic, expected.aic)
+    assert_allclose(ours.risk(wide), expected.risk(X), rtol=1e-6)
+    assert np.isnan(ours.risk(wide.assign(same=4.0)).estimate).all()
+    # "north" stays in the smaller model, and takes over from one level.
+    without = wide[["age", "dose", "smoker", "change", "north"]]
+    loss = ours.log_likelihood - fit(without, y).summary(without, y).log_likelihood
+    assert_allclose(ours.factor_tests["city"][:2], [2 * loss, 2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_timestamp_and_many_rows(dtype):
+    X, y = blobs(60_000, 20, 2, spread=0.1)
+    X = (X * 64).round()
+    shifted = (X + np.eye(20)[0] * (2e6 if dtype == "f4" else 1.7e9)).astype(dtype)
+    ours, theirs = fit(shifted, y).summary(shifted, y), glm(X, y).fit(tol=1e-12)
+    assert_allclose(ours.std_error[1:], theirs.bse[1:], rtol=1e-6)
+    assert_allclose(ours.z[1:], theirs.tvalues[1:], atol=1e-6)
+
+
+def test_far_tails():
+    z = np.array([0, 1, 9, 20, -37])
+    assert_allclose(normal_p_values(z), 2 * stats.norm.sf(abs(z)), rtol=1e-12)
+    for df in (1, 2, 3, 10, 51, 3000):
+        for statistic in (1e-9, 0.5, df, 2 * df, df + 1300):
+            assert_allclose(chi_squared_p_value(statistic, df), stats.chi2.sf(statistic, df), 1e-9)
+
+
+def test_printing_and_frames():
+    X, y = patients()
+    X = X.rename(columns={"age": "<b>age\x1b"})
+    summary = pickle.loads(pickle.dumps(fit(X, y).summary(X, y)))
+    text, page = str(summary), summary._repr_html_()
+    assert "the event 'well' against 'ill'" in text
+    assert f"<b>age\\x1b {summary.coef[1]:.6g} {summary.std_error[1]:.6g}" in " ".join(text.split())
+    assert "&lt;b&gt;age" in page
+    assert "<b>" not in page
+    for library in ("pandas", "polars", "pyarrow"):
+        assert_allclose(np.asarray(summary.to_frame(library)["odds_ratio"]), np.exp(summary.coef))
+
+
+X, y = blobs(200, 3, 2, spread=0.5)
+WEIGHTS = np.arange(200) % 3 + 1
+REFUSALS = {
+    "without a penalty.*C=np.inf": lambda: lk.LogisticRegression().fit(X, y).summary(X, y),
+    "softmax": lambda: fit(X, np.arange(200) % 3, multiclass="ovr").summary(X, np.arange(200) % 3),
+    "199 rows, not 200": lambda: fit(X, y).summary(X[1:], y[1:]),
+    "400 rows": lambda: fit(X, y).summary(np.r_[X, X], np.r_[y, y]),
+    "log-likelihood is": lambda: fit(X, y).summary(X, np.r_[1 - y[0], y[1:]]),
+    "weights add up to 200": lambda: fit(X, y, WEIGHTS).summary(X, y),
+    "weights add up to 798": lambda: fit(X, y, WEIGHTS).summary(
+        X, y, 2 * WEIGHTS, weights="counts"
+    ),
+    "the classes are": lambda: fit(X, y).summary(X, y + 1),
+    "needs the same one": lambda: fit(X, y, None, X[:, 0]).summary(X, y),
+    'weights="counts" if': lambda: fit(X, y, WEIGHTS).summary(X, y, WEIGHTS),
+    "whole numbers": lambda: fit(X, y, WEIGHTS / 2).summary(X, y, WEIGHTS / 2, weights="counts"),
+    "Classical errors are wrong": lambda: fit(X, y, class_weight="balanced").summary(
+        X, y, errors="classical"
+    ),
+    "Profile intervals trust": lambda: fit(X, y).summary(
+        X, y, errors="robust", intervals="profile"
+    ),
+    "two or more clusters": lambda: fit(X, y).summary(X, y, clusters=0 * y),
+    "one label a row": lambda: fit(X, y).summary(X, y, clusters=y[1:]),
+    "level must lie": lambda: fit(X, y).summary(X, y, level=95),
+    "reference_class is 2": lambda: fit(X, y).summary(X, y, reference_class=2),
+    "must name some of 'x0'": lambda: fit(X, y).summary(X, y, factors={"a": ["b"]}),
+    "NaN at row 0": lambda: fit(X, y).summary(X * np.nan, y),
+    "not fitted": lambda: lk.LogisticRegression().summary(X, y),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals(message):
+    with pytest.raises(ValueError, match=message):
+        REFUSALS[message]()
+
+
+def test_an_unfinished_fit_is_refused():
+    X, y = blobs(200, 3, 2, spread=3)
+    with pytest.warns(lk.ConvergenceWarning):
+        model = fit(X, y, max_iter=1)
+    with pytest.raises(ValueError, match=r"score is not zero.*max_iter"):
+        model.summary(X, y)
+
+
+def firth_objective(beta, cells, y, offset=0):
+    margins = cells @ beta + offset
+    curvature = np.exp(-np.logaddexp(0, margins) - np.logaddexp(0, -margins))
+    loss = np.logaddexp(0, np.where(y, -margins, margins)).sum()
+    return loss - np.linalg.slogdet(cells.T * curvature @ cells)[1] / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_firth_against_a_general_optimiser(seed):
+    X, y = blobs(30, 3, 2, spread=0.5 + seed, seed=seed)
+    offset, cells = seed % 2 * np.cos(np.arange(30)), sm.add_constant(X)
+    summary = lk.FirthLogisticRegression().fit(X, y, None, offset).summary(X, y, offset=offset)
+
+    def least(term=None, value=0):
+        def objective(rest):
+            return firth_objective(
+                rest if term is None else np.insert(rest, term, value), cells, y, offset
+            )
+
+        start = summary.coef if term is None else np.delete(summary.coef, term)
+        # Where the classes are separated, there can be several minima.
+        found = [
+            optimize.minimize(objective, start * k, jac="3-point", tol=1e-7) for k in (0, 1.1, 2)
+        ]
+        return min(found, key=lambda result: result.fun)
+
+    best = least()
+    assert_allclose(summary.coef, best.x, atol=1e-5)
+    assert_allclose(summary.penalised_log_likelihood, -best.fun)
+    for term, bounds in enumerate(summary.conf_int):
+        assert_allclose([2 * (least(term, b).fun - best.fun) for b in bounds], 3.841459, rtol=1e-5)
+        assert_allclose(
+            summary.p_value[term], stats.chi2.sf(2 * (least(term).fun - best.fun), 1), 1e-5
+        )
+
+
+def test_firth_passes_the_maximum_that_an_outlier_makes():
+    x = np.array([1.1, 0.6, 1, 0.9, 3.7, 6.6, 0.2, 0.6, 2.7, 22.4, 1.8])
+    model = lk.FirthLogisticRegression().fit(x[:, None], x < 3)
+    best = optimize.brute(firth_objective, [(0, 8), (-2, 0)], (sm.add_constant(x), x < 3), Ns=40)
+    assert_allclose([*model.intercept_, *model.coef_[0]], best, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_firth_adds_a_half_to_each_cell_of_a_table(size):
+    counts, x, y = np.array([5, 3, 4, 0]) * size, np.c_[[0, 0, 1, 1]], np.array([0, 1, 0, 1])
+    a, b, c, d = np.log(counts + 0.5)
+    for data in ((x, y, counts), (sparse.csr_array(x.repeat(counts, 0)), y.repeat(counts))):
+        model = lk.FirthLogisticRegression().fit(*data)
+        assert_allclose([*model.intercept_, *model.coef_[0]], [b - a, d - c - b + a], rtol=1e-7)
+
+
+def test_firth_on_many_rows_and_dependent_columns():
+    X, y = blobs(20_000, 6, 2, spread=0.5)
+    X[:, 0] = (np.arange(20_000) < 9) * y
+    with pytest.warns(lk.CollinearityWarning, match=r"\[1, 6\]"):
+        model = lk.FirthLogisticRegression().fit(np.c_[X, 2 * X[:, 1]], y)
+    cells, p = sm.add_constant(X), model.predict_proba(np.c_[X, 2 * X[:, 1]])[:, 1]
+    leverages = np.square(np.linalg.qr(cells * np.sqrt(p * (1 - p))[:, None])[0]).sum(axis=1)
+    assert_allclose((y - p + leverages * (0.5 - p)) @ cells, 0, atol=1e-6)
+    assert model.coef_[0, 6] == 0
+
+
+# From R's glm, and Firth's scoring iteration: coefficients, then standard errors.
+PUBLISHED = {
+    "admissions": (
+        {"target": "admit", "categorical": ["rank"]},
+        [-3.98997907, 0.00226442579, 0.804037549, -0.675442928, -1.34020392, -1.55146368],
+        [1.13995096, 0.00109399766, 0.331819305, 0.316489663, 0.345306423, 0.417831637],
+    ),
+    "saheart": (
+        {"target": "chd", "drop": ["row.names", "sbp", "adiposity", "typea", "obesity", "alcohol"]},
+        [-4.20427542, 0.0807005856, 0.167584153, 0.924116695, 0.0440424689],
+        [0.498348001, 0.0255147729, 0.0541897873, 0.223182949, 0.00974320552],
+    ),
+    "endometrial": (
+        {"target": "HG"},
+        [3.77455971, 2.92927335, -0.0347517599, -2.60416393],
+        [1.48869166, 1.55076373, 0.0395781473, 0.776017643],
+    ),
+    "sex2": (
+        {"target": "case"},
+        [
+            0.120254049,
+            -1.10598133,
+            -0.0688167271,
+            2.26887465,
+            -2.11140819,
+            -0.788316951,
+            3.09601183,
+        ],
+        [1.67500841],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_tables(name, shared_data):
+    options, coef, errors = PUBLISHED[name]
+    X, y = lk.io.read_table(shared_data / f"published/{name}.csv", **options)
+    firth = name in ("endometrial", "sex2")
+    summary = (lk.FirthLogisticRegression().fit(X, y) if firth else fit(X, y)).summary(X, y)
+    assert_allclose(summary.coef, coef, rtol=1e-6)
+    assert_allclose(summary.std_error[-len(errors) :], errors, rtol=1e-6)
+    if name == "admissions":
+        assert_allclose(summary.log_likelihood, -229.25874624, rtol=1e-9)
+    if name == "endometrial":
+        bounds = [[1.08254, 7.20928], [0.60972, 7.85463], [-0.12446, 0.04046], [-4.36518, -1.23272]]
+        assert_allclose(summary.conf_int, bounds, atol=1e-5)
+    if firth:
+        with pytest.warns(lk.SeparationWarning, match=r"\['(NV|dia)'\]"):
+            fit(X, y)
