@@ -121,7 +121,7 @@ def race_libsvm(form: str, options: Options) -> Row:
 
 def time_import(_: Options) -> Row:
     """In a new process that has imported NumPy, from compiled bytecode."""
-    script = "import numpy, time; t = time.perf_counter(); import logitkit; print(time.perf_counter() - t)"
+    script = "import numpy, time; t = time.time(); import logitkit; print(time.time() - t)"
     seconds = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(20))
     return Row(
         seconds,

@@ -72,7 +72,9 @@ def race_summary(load: Callable[[int], Labelled], peer: Peer, must: float, optio
         )
         separated = np.count_nonzero(summary.status != "")
         row.note = f"{len(X):,} × {X.shape[1]}" + f"; {separated} terms separate" * bool(separated)
-        for name, fit in peer(X, y).items() if options.peers else ():
+        contestants = peer(X, y) if options.peers else {}
+        warnings.simplefilter("ignore")  # importing statsmodels turns its own back on
+        for name, fit in contestants.items():
             for tol in 10.0 ** -np.arange(1, 12, 0.5):
                 coef, errors = fit(tol)
                 if _loss(X, y, coef) < -summary.log_likelihood * (1 + 1e-6):

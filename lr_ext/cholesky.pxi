@@ -54,8 +54,9 @@ cdef class Cholesky(Job):
                            self.u + (row * side + first) * size, side, min(144, top - row),
                            stop - first, self.u + (top * side + first) * size, side, -1, 1, NOTHING)
 
-    cpdef solve(self, vectors):
-        """Overwrites a float64 vector, or each column of a matrix, with A⁻¹ times it."""
+    cpdef solve(self, vectors, bint half=False):
+        """Overwrites a float64 vector, or each column of a matrix, with A⁻¹ times it; or for
+        `half` the way, with U⁻ᵀ times it."""
         cdef View given = transposed(view_of(vectors))
         cdef isize count = vectors.size // self.side
         buffer = empty(count * self.side * self.k.size, BYTE)
@@ -63,9 +64,9 @@ cdef class Cholesky(Job):
         with nogil:
             self.k.copy(x, given, count, self.side, False)
             if self.k.size == 4:
-                substitute(self, <float*>self.u, <float*>x.data, count)
+                substitute(self, <float*>self.u, <float*>x.data, count, half)
             else:
-                substitute(self, <double*>self.u, <double*>x.data, count)
+                substitute(self, <double*>self.u, <double*>x.data, count, half)
             self.k.copy(given, x, count, self.side, False)
 
 
@@ -85,7 +86,8 @@ cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold,
                     u + c * side + c, 0, -f.inverses[c], f.inverses[c], NOTHING)
 
 
-cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count) noexcept nogil:
+cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count,
+                     bint half) noexcept nogil:
     """Forward and then back, eight rows at a time. The way back builds the negated solution."""
     cdef isize side = f.side, top, stop, i, j, line
     cdef floating* x
@@ -101,6 +103,8 @@ cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count
                 x[i] = total * f.inverses[i]
         f.k.combine(lines + top, side, 1, count, u + top * side + stop, side, stop - top,
                     side - stop, lines + stop, side, -1, 1, NOTHING)
+    if half:
+        return
     for top in range((side - 1) // 8 * 8, -1, -8):
         stop = min(top + 8, side)
         f.k.dots(lines + stop, side, count, u + top * side + stop, side, stop - top, side - stop,

@@ -3,11 +3,11 @@
 def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers workers):
     """Improves `theta` in place, for one binary classifier or a softmax, in float64.
 
-    Returns the steps taken, the objective, and the gap if the duality bound proves the optimum.
+    Returns the steps taken, the objective, and the gap if the optimum is proven.
     Otherwise the gap is None, and the general solver takes over.
     """
     cdef isize columns = targets.columns, steps = 0
-    cdef double value, trial_value, slope = 0, new_slope, bound, length = 1
+    cdef double value, trial_value, slope = 0, new_slope, bound, reach, length = 1
     cdef isize size = theta.nbytes
     cdef Cholesky factor
     slopes, trial, uphill = theta.copy(), theta.copy(), np.zeros(theta.shape)
@@ -33,11 +33,14 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
             factor = Cholesky(matrix, 1e-14, workers, True)
             slope = -solve_hessian(factor, slopes, uphill)
             steps += 1
-            if -slope < 1e-11 * value and bound < 1e-8 * value:
+            reach = INFINITY
+            if -slope < 1e-11 * value and x.largest:
+                reach = largest(uphill.ravel(), workers) * len(theta) * max(x.largest, 1)
+            # Where the whole step hardly moves a margin, the curvature holds all along it.
+            if -slope < 1e-11 * value and (bound < 1e-8 * value or reach < 1e-3):
                 gap = abs(slope) / 2
                 # A step that moves no margin far cannot overshoot, and needs no check.
-                reach = largest(uphill.ravel(), workers) * len(theta)
-                if x.largest and reach * max(x.largest, 1) < 0.3:
+                if reach < 0.3:
                     move(theta, uphill, -1, theta, workers)
                     break
             elif not -slope > 1e-20 * value:

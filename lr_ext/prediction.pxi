@@ -1,7 +1,7 @@
 # From X to scores, probabilities or class numbers, block by block.
 
 cpdef enum Output:
-    SCORES, PROBABILITIES, LOG_PROBABILITIES, LABELS
+    SCORES, PROBABILITIES, LOG_PROBABILITIES, LABELS, SQUARED_LENGTHS
 
 
 cdef class Prediction(Blocks):
@@ -23,8 +23,19 @@ cdef class Prediction(Blocks):
             self.forward(&b)
             if not self.k.finish_margins(b.z, self.ld, self.columns, b.count, self.bias):
                 self.finite = False
-            self.write(&b)
+            if self.output == SQUARED_LENGTHS:
+                self.add_squares(&b)
+            else:
+                self.write(&b)
             first += b.count
+
+    cdef void add_squares(self, Block* b) noexcept nogil:
+        cdef const Kernels* k = self.k
+        cdef isize c, line = self.ld * k.size
+        cdef View out = transposed(moved(self.out, b.first, 0))
+        for c in range(self.columns):
+            k.weigh(b.z + c * line, self.ld, 1, b.z + c * line, b.count, b.own)
+            k.copy(out, self.z_view(b.own), 1, b.count, c > 0)
 
     cdef void write(self, Block* b) noexcept nogil:
         cdef const Kernels* k = self.k
@@ -50,7 +61,7 @@ cdef class Prediction(Blocks):
 
 def predict(Matrix x, coef, intercept, votes, offset, Output output, isize classes, out,
             Workers workers):
-    """Fills `out`, rows x classes or int64 rows, and says whether every margin was finite.
+    """Fills `out`, rows x classes or one number a row, and says whether every margin was finite.
 
     `coef` is columns x features. `votes` (int32 rows of column, class and sign, sorted by column)
     turn margins into class scores; without them the margins are the scores.

@@ -3,11 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from logitkit._estimators.cross_validation import LogisticRegressionCV
-from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
-from logitkit._estimators.firth import FirthLogisticRegression
-from logitkit._estimators.logistic import LogisticRegression
-from logitkit._estimators.path import LogisticPath, logistic_path
 from logitkit._exceptions import (
     CollinearityWarning,
     ConvergenceWarning,
@@ -44,16 +39,38 @@ __all__ = [
     "recipes",
 ]
 
+# These are imported at their first use, which keeps `import logitkit` quick.
+_PACKAGES = ("datasets", "io", "plot", "recipes")
+_HOMES = {
+    "FirthLogisticRegression": "_estimators.firth",
+    "GradientDescentClassifier": "_estimators.descent",
+    "LogisticPath": "_estimators.path",
+    "LogisticRegression": "_estimators.logistic",
+    "LogisticRegressionCV": "_estimators.cross_validation",
+    "MSEClassifier": "_estimators.descent",
+    "Summary": "_inference.summary",
+    "load": "_archive",
+    "logistic_path": "_estimators.path",
+}
+
 if TYPE_CHECKING:
     from logitkit import datasets, io, plot, recipes
     from logitkit._archive import load
+    from logitkit._estimators.cross_validation import LogisticRegressionCV
+    from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
+    from logitkit._estimators.firth import FirthLogisticRegression
+    from logitkit._estimators.logistic import LogisticRegression
+    from logitkit._estimators.path import LogisticPath, logistic_path
     from logitkit._inference.summary import Summary
 else:
-    _LAZY = {"load": "_archive", "Summary": "_inference.summary"}
 
     def __getattr__(name: str) -> object:
-        if name in ("datasets", "io", "plot", "recipes"):
+        if name in _PACKAGES:
             return import_module(f"logitkit.{name}")
-        if name in _LAZY:
-            return getattr(import_module(f"logitkit.{_LAZY[name]}"), name)
-        raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"logitkit.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

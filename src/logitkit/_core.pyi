@@ -72,13 +72,14 @@ class Output(IntEnum):
     PROBABILITIES = 1
     LOG_PROBABILITIES = 2
     LABELS = 3
+    SQUARED_LENGTHS = 4
 
 class Cholesky:
     inverse_pivots: _Array
     def __init__(
         self, matrix: _Array, threshold: float, workers: Workers, lift: bool = False
     ) -> None: ...
-    def solve(self, vectors: _Array) -> None: ...
+    def solve(self, vectors: _Array, half: bool = False) -> None: ...
 
 class Line:
     margins: _Array

@@ -228,21 +228,17 @@ class Design:
         columns = weights.shape[1]
         return self._scores(matrix, weights.T, np.zeros(columns), np.empty((self.n_rows, columns)))
 
-    def margins(self, theta: Array) -> Array:
+    def margins(self, theta: Array, out: Array | None = None) -> Array:
         """Columns x rows, for (features + 1) x columns."""
-        out = np.empty((theta.shape[1], self.n_rows))
+        out = np.empty((theta.shape[1], self.n_rows)) if out is None else out
         return self._scores(self.matrix, theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T).T
 
     def squared_lengths(self, transform: Array) -> Array:
-        """Of each row of `margins(transform).T`, which is never held whole."""
-        step = max(256, 2**17 // transform.shape[1])
-
-        def of_block(first: int) -> Array:
-            margins = self.take(np.arange(first, min(first + step, self.n_rows))).margins(transform)
-            return np.asarray(np.einsum("ki,ki->i", margins, margins))
-
-        cycles = self.pass_cycles(transform.shape[1]) / 2
-        return np.concatenate(self.workers.each(of_block, range(0, self.n_rows, step), cycles))
+        """Of each row's `margins`, which are never held whole. `transform` is theta transposed."""
+        out, intercept = np.empty(self.n_rows), np.ascontiguousarray(transform[:, -1])
+        lengths, coef = _core.Output.SQUARED_LENGTHS, transform[:, :-1]
+        _core.predict(self.matrix, coef, intercept, None, None, lengths, 1, out, self.workers)
+        return out
 
     def gram(self, weights: Array, *, single: bool = False) -> Array:
         """The upper triangle of the weighted Gram matrix, with the intercept last."""

@@ -12,7 +12,7 @@ from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
 from logitkit._solvers.polish import Point, lowest, minimise
 from logitkit._solvers.position import NotFinite
-from logitkit._solvers.rank import MOST_UNKNOWNS, null_space, present_unknowns
+from logitkit._solvers.rank import MOST_UNKNOWNS, null_space, present_unknowns, without
 from logitkit._solvers.result import End, Fit
 from logitkit._storage import Array
 
@@ -59,9 +59,7 @@ class FirthLogisticRegression(LikelihoodClassifier):
             _check_size(training)
             fit = _fit(training)
         warn_about_end(fit.end, fit.gap)
-        self._keep_fit(fit, Outline.of(training))
-        self._record = training.record(fit)
-        return self
+        return self._keep_fit(fit, Outline.of(training), training.record(fit))
 
     def _leaves_unpenalised(self, column: str) -> bool:
         return True
@@ -91,7 +89,7 @@ def _fit(training: Training) -> Fit:
     design.use_double()
     start = _start(training)
     space = null_space(design, training.intercept)
-    free = np.setdiff1d(present_unknowns(side, 1, training.intercept), space.dependent)
+    free = without(present_unknowns(side, 1, training.intercept), space.dependent)
     if not len(free):
         raise ValueError("There is nothing to fit: X is all zeros, and fit_intercept is False")
     training.warn_about_dependence(space.columns(side))
@@ -102,7 +100,7 @@ def _fit(training: Training) -> Fit:
         point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
     if not np.isfinite(point.value):
         raise ValueError("The information is singular: the offset or some rows of X are too large")
-    if design.n_rows * side**2 < 1e7 and (model.leverages / model.weights).max() > 0.3:
+    if design.n_rows * side**2 < 1e7 and model.may_have_other_minima:
         point = _past_local_maxima(model, point, training)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
@@ -111,8 +109,7 @@ def _fit(training: Training) -> Fit:
 
 
 def _past_local_maxima(model: FirthLikelihood, point: Point, training: Training) -> Point:
-    """The penalty gains from keeping an outlying row uncertain, which can make a second maximum
-    near zero. The higher one then lies toward the fit without a penalty."""
+    """An outlier can make a maximum near zero. A higher one lies toward the uncorrected fit."""
     plain = minimise(Likelihood(model.design, model.targets, model.free), point.beta, 0.05)
     others = [
         minimise(model, start, training.tol**2, max_steps=training.max_iter)

@@ -124,11 +124,10 @@ class LogisticRegression(LikelihoodClassifier):
         with running(self, given) as run:
             training = Training(self, given, ratio, run)
             fit = training.fit(strength, self._warm_start)
+            free = not (strength and (self.penalty_factor is None or np.any(training.factors)))
+            record = training.record(fit) if free else None
             training.warn_about([fit], strength)
-        self._keep_fit(fit, Outline.of(training))
-        if not (strength and (self.penalty_factor is None or np.any(training.factors))):
-            self._record = training.record(fit)
-        return self
+        return self._keep_fit(fit, Outline.of(training), record)
 
     def _at(self, C: float, fit: Fit, outline: Outline) -> Self:
         """A fitted copy."""

@@ -152,9 +152,11 @@ class Training:
         return fit
 
     def record(self, fit: Fit) -> Array:
-        """What `summary` knows an unpenalised fit's rows by: their number, weight and loss."""
+        """What `summary` knows an unpenalised fit's rows by: their number, weight, loss and gap."""
         n, weights = self.design.n_rows, self.targets.weights
-        return np.array([n, n if weights is None else weights.sum(), fit.value])
+        return np.array(
+            [n, n if weights is None else weights.sum(), fit.value, fit.gap * fit.value]
+        )
 
     def warn_about(self, fits: list[Fit], strength: float) -> None:
         """Of fits that differ only in their penalty's strength. Separated ones are marked so."""

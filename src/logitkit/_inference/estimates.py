@@ -28,12 +28,13 @@ class Estimates:
         """Reported coefficients x unknowns. Each class's intercept comes first."""
         side = len(self.center) + 1
         block = np.vstack([np.append(-self.center, 1), np.eye(side)[:-1]])[1 - self.intercept :]
-        return np.kron(np.eye(len(self.beta) // side), block)
+        return block if len(self.beta) == side else np.kron(np.eye(len(self.beta) // side), block)
 
     @functools.cached_property
     def unbounded(self) -> Array:
         """The directions of separation that remain once the dependent columns are left out."""
-        return self.unseen.basis[:, ~np.isin(self.unseen.dependent, self.aliased.dependent)]
+        new = (self.unseen.dependent[:, None] != self.aliased.dependent).all(axis=1)
+        return self.unseen.basis[:, new]
 
     def depends_on(self, combinations: Array, directions: Array) -> Array:
         """Which of some combinations of the unknowns change along any of the `directions`."""
@@ -44,7 +45,7 @@ class Estimates:
     def status(self) -> Array:
         status = np.where(self.depends_on(self.transform, self.unbounded), SEPARATED, "")
         own = len(self.beta) - 1 - (self.transform[:, ::-1] != 0).argmax(axis=1)
-        status[np.isin(own, self.aliased.dependent)] = DEPENDENT
+        status[(own[:, None] == self.aliased.dependent).any(axis=1)] = DEPENDENT
         return status
 
     @property

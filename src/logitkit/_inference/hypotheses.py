@@ -12,7 +12,7 @@ from logitkit._inference.profile import ENOUGH
 from logitkit._loss import class_totals
 from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
 from logitkit._solvers.polish import Point, invert, minimise
-from logitkit._solvers.rank import NullSpace
+from logitkit._solvers.rank import NullSpace, without
 from logitkit._storage import Array
 
 
@@ -44,12 +44,13 @@ def ratio_test(
 ) -> Test:
     """Firth's penalty stays that of the whole model, so that the two values compare."""
     firth = isinstance(model, FirthLikelihood)
-    free, df = np.setdiff1d(model.free, tested), len(np.intersect1d(model.free, tested))
+    free = without(model.free, tested)
+    df = len(model.free) - len(free)
     # A column that was left out as it depends on the tested ones can take their place.
-    spare = ~np.isin(aliased.dependent, tested) & aliased.basis[tested].any(axis=0)
+    spare = aliased.basis[tested].any(axis=0) & (aliased.dependent[:, None] != tested).all(axis=1)
     if spare.any():
-        stand_ins = aliased.basis[:, spare][np.intersect1d(model.free, tested)]
-        df -= np.linalg.matrix_rank(stand_ins / abs(stand_ins).max(axis=0), 1e-9)
+        stand_ins = aliased.basis[:, spare][without(model.free, free)]
+        df -= int(np.linalg.matrix_rank(stand_ins / abs(stand_ins).max(axis=0), 1e-9))
         free = np.union1d(free, aliased.dependent[spare])
     point, start = null, null.beta
     if (free % model.side < model.side - 1).any():
@@ -64,7 +65,7 @@ def ratio_test(
         point = minimise(model, start, ENOUGH, free=free)
     statistic = max(2 * (point.value - limit.best.value), 0) if point.gain <= ENOUGH else math.nan
     kind = "penalised likelihood ratio" if firth else "likelihood ratio"
-    return Test(statistic, int(df), chi_squared_p_value(statistic, df), kind)
+    return Test(statistic, df, chi_squared_p_value(statistic, df), kind)
 
 
 def wald_test(tested: Array, estimates: Estimates) -> Test:

@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit._core import Targets
+from logitkit._solvers.leads import class_margins, ruled_out
 from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.polish import Point, invert, minimise
-from logitkit._solvers.rank import NullSpace, null_space
+from logitkit._solvers.rank import NullSpace, null_space, without
 from logitkit._solvers.separation import make_contest, slack_of
 from logitkit._storage import Array
 
-# The offset that takes a class's probability to zero.
-_RULED_OUT = -1e30
 # A smaller gain leaves the coefficients and their errors right to about seven digits.
 _ENOUGH = 1e-14
 
@@ -34,7 +32,9 @@ class Limit(NamedTuple):
 
 def aliases(model: Likelihood, intercept: bool, classes: int) -> NullSpace:
     """The dependent columns, for each class but the last."""
-    basis, dependent = null_space(model.design, intercept)
+    basis, dependent = space = null_space(model.design, intercept)
+    if classes == 2:
+        return space
     starts = np.arange(classes - 1)[:, None] * model.side
     return NullSpace(np.kron(np.eye(classes - 1), basis), (starts + dependent).ravel())
 
@@ -60,16 +60,13 @@ def in_the_limit(model: Likelihood, beta: Array, intercept: bool, gap: float) ->
     design, targets = model.design, model.targets
     theta = model.theta(beta)
     alone = targets.offset is None
-    contest = make_contest(design, intercept, targets, theta, design.margins(theta), alone)
+    contest = make_contest(
+        design, intercept, targets, theta, class_margins(design, targets, theta), alone
+    )
     separation = contest.separation(slack_of(gap, targets.weights))
     if separation is None:
         return None
-    shifts = _RULED_OUT * separation.beaten.T
-    shifts = shifts if targets.code is None else shifts[:, :1] - shifts[:, 1:]
-    offset = shifts if targets.offset is None else shifts + targets.offset
-    limited = Targets(
-        targets.loss, targets.columns, targets.labels, targets.code, targets.weights, offset
-    )
-    unseen = null_space(design, intercept, ~separation.beaten)
-    free = np.setdiff1d(model.free, unseen.dependent)
+    limited = ruled_out(targets, *np.divmod(np.flatnonzero(separation.beaten), design.n_rows))
+    unseen = separation.unseen or null_space(design, intercept, ~separation.beaten)
+    free = without(model.free, unseen.dependent)
     return at_maximum(Likelihood(design, limited, free), beta, unseen)

@@ -2,7 +2,7 @@
 
 import math
 
-from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
+from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.polish import Point, lowest, minimise
 from logitkit._storage import Array
 
@@ -30,7 +30,7 @@ class Profile:
     def _lowest(self, found: Point, at: float) -> Point:
         """Firth's objective can have several minima where it is far from a quadratic."""
         wald = abs(at - self.estimate) / self.deviation
-        if not isinstance(self.model, FirthLikelihood) or abs(self._root(found) - wald) < wald / 10:
+        if abs(self._root(found) - wald) < wald / 10 or not self.model.may_have_other_minima:
             return found
         # The held unknown moves alone, and not along the ridge that led to this minimum.
         variances = self.inverse.diagonal()
@@ -61,7 +61,7 @@ class Profile:
         point, distance, inside = self.best, abs(z) * self.deviation, 0.0
         for _ in range(10):
             at, found = self._crossing(z, point, inside, distance)
-            if math.isnan(at) or (point := self._lowest(found, self.held @ found.beta)) is found:
+            if math.isnan(at) or (point := self._lowest(found, float(self.held @ found.beta))) is found:
                 return at
             inside = distance = abs(self.held @ point.beta - self.estimate)
         return math.nan

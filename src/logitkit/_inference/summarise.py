@@ -22,7 +22,7 @@ from logitkit._layouts import Work
 from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
 from logitkit._solvers.polish import minimise
 from logitkit._solvers.position import NotFinite
-from logitkit._solvers.rank import MOST_UNKNOWNS, present_unknowns
+from logitkit._solvers.rank import MOST_UNKNOWNS, present_unknowns, without
 from logitkit._storage import Array, is_narrow
 
 _EVENT_FIRST = np.array([[1, -1]], np.int8)
@@ -100,12 +100,12 @@ class _Analysis:
         beta = (theta[:, self.order[:-1]] - theta[:, self.order[-1:]]).T.ravel()
         self.allowance = self._check_rows(beta, is_narrow(given.data))
         self.aliased = aliases(self.whole, self.intercept, len(self.order))
-        self.whole.free = np.setdiff1d(present, self.aliased.dependent)
+        self.whole.free = without(present, self.aliased.dependent)
         self.limit = self._maximum(beta - self.aliased.basis @ beta[self.aliased.dependent])
 
     def _check_rows(self, beta: Array, narrow: bool) -> float:
         """Returns how much of the loss the fit may have left."""
-        rows, weight, loss = self.fitted._record
+        rows, weight, loss, _ = self.fitted._record
         whole = self.whole
         found = Likelihood.evaluate(whole, beta)[0]
         if not math.isfinite(found):
@@ -121,10 +121,13 @@ class _Analysis:
 
     def _maximum(self, beta: Array) -> Limit:
         if math.isnan(self.fitted.optimality_gap_):
-            near = minimise(self.whole, beta, 1e-4 * float(self.whole.weights.mean()))
-            if limit := in_the_limit(self.whole, near.beta, self.intercept, 3 * near.gain):
-                return limit
-            return at_maximum(self.whole, near.beta, self.aliased)
+            # A fit may stop at the first sign of separation.
+            gap, enough = self.fitted._record[3], 1e-3 * float(self.whole.weights.mean())
+            if not gap <= enough:
+                near = minimise(self.whole, beta, enough / 10)
+                beta, gap = near.beta, 3 * near.gain
+            limit = in_the_limit(self.whole, beta, self.intercept, gap)
+            return limit or at_maximum(self.whole, beta, self.aliased)
         limit = at_maximum(self.whole, beta, self.aliased)
         if limit.first_gain > 10 * self.allowance:
             raise ValueError(

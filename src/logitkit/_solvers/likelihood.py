@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._design import Design
+from logitkit._solvers.leads import sides_of
 from logitkit._solvers.sampling import mirrored
 from logitkit._storage import Array
 
@@ -19,6 +20,10 @@ class Likelihood:
 
     `residuals` and `hessian` refer to the latest `evaluate`.
     """
+
+    @property
+    def may_have_other_minima(self) -> bool:
+        return False
 
     def __init__(self, design: Design, targets: _core.Targets, free: Array) -> None:
         self.design, self.targets, self.free = design, targets, free
@@ -31,6 +36,8 @@ class Likelihood:
         self.loss = math.nan
 
     def theta(self, beta: Array) -> Array:
+        if self.probabilities is None:
+            return beta[:, None]
         theta = np.zeros((self.side, self.targets.columns))
         theta[:, : len(beta) // self.side] = beta.reshape(-1, self.side).T
         return theta
@@ -55,25 +62,33 @@ class Likelihood:
 class FirthLikelihood(Likelihood):
     """Less half the log-determinant of the information. For two classes."""
 
+    def __init__(self, design: Design, targets: _core.Targets, free: Array) -> None:
+        super().__init__(design, targets, np.sort(free))
+        self._half_sides = 0.5 - sides_of(targets)
+
     def evaluate(self, beta: Array) -> tuple[float, Array]:
         loss, gradient = super().evaluate(beta)
-        design, free = self.design, self.free
-        self._information = super().information()
-        root = self._information[np.ix_(free, free)]
-        pivots = _core.Cholesky(root, 1e-15, design.workers).inverse_pivots
-        if not (math.isfinite(loss) and pivots.all()):
+        design, free, curvature = self.design, self.free, self.curvature[0]
+        self._upper = design.gram(curvature)
+        factor = _core.Cholesky(self._upper.take(free, 0).take(free, 1), 1e-15, design.workers)
+        if not (math.isfinite(loss) and factor.inverse_pivots.all()):
             return math.inf, gradient
-        inverse_root = np.zeros((self.side, len(free)))
-        inverse_root[free] = np.linalg.inv(np.triu(root))
-        self.leverages = self.curvature[0] * design.squared_lengths(inverse_root)
-        assert self.targets.code is not None
-        sides = self.targets.code[0][self.targets.labels]
-        pull = self.leverages * (self.residuals[0] / self.weights + sides / 2)
-        gradient = gradient + np.append(design.column_sums(pull[None]), pull.sum())
-        return loss + float(np.log(pivots).sum()), gradient
+        whitening = np.eye(self.side)[free]
+        factor.solve(whitening, True)
+        self.leverages = curvature * design.squared_lengths(whitening)
+        # Each row is pulled toward a probability of one half.
+        pull = self.leverages * (self.residuals[0] / self.weights + self._half_sides)
+        gradient[:-1] += design.column_sums(pull[None])[:, 0]
+        gradient[-1] += pull.sum()
+        return loss + float(np.log(factor.inverse_pivots).sum()), gradient
+
+    @property
+    def may_have_other_minima(self) -> bool:
+        """The penalty gains from keeping a row of high leverage uncertain, against the loss."""
+        return bool((self.leverages / self.weights).max() > 0.3)
 
     def information(self) -> Array:
-        return self._information
+        return mirrored(self._upper)
 
     def hessian(self) -> Array:
         """With the leverages held fixed, which is exact where each group of rows has a term."""

@@ -27,8 +27,8 @@ def invert(matrix: Array, free: Array, workers: _core.Workers) -> Array:
     """The inverse on the `free` unknowns, and zero elsewhere."""
     inverse, block = np.zeros_like(matrix), np.eye(len(free))
     if len(free):
-        _core.Cholesky(matrix[np.ix_(free, free)], 1e-15, workers).solve(block)
-        inverse[np.ix_(free, free)] = (block + block.T) / 2
+        _core.Cholesky(matrix.take(free, 0).take(free, 1), 1e-15, workers).solve(block)
+        inverse[free[:, None], free] = (block + block.T) / 2
     return inverse
 
 

@@ -25,13 +25,18 @@ class NullSpace(NamedTuple):
 
     def columns(self, side: int) -> Array:
         """The columns that take part, of `side` - 1."""
-        return np.setdiff1d(self.basis.nonzero()[0] % side, side - 1)
+        return np.flatnonzero(np.bincount(self.basis.nonzero()[0] % side)[: side - 1])
 
 
 def present_unknowns(side: int, columns: int, intercept: bool) -> Array:
     """The intercepts come first, if there are any."""
     unknowns = np.arange(columns * side).reshape(columns, side)
     return np.append(unknowns[:, side - intercept :], unknowns[:, :-1])
+
+
+def without(unknowns: Array, others: Array) -> Array:
+    """Sorted. On a few numbers, `np.setdiff1d` takes twenty times as long."""
+    return np.array(sorted(set(unknowns.tolist()).difference(others.tolist())), np.int64)
 
 
 def unpenalised_part(design: Design, penalty: Array) -> tuple[Design, Array]:
@@ -46,7 +51,7 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
     `in_play`, classes x rows, limits each row to telling some of the classes apart.
     """
     n, side = design.n_rows, design.n_features + 1
-    in_play = np.ones((2, n), bool) if in_play is None else in_play
+    in_play = np.broadcast_to(True, (2, n)) if in_play is None else in_play
 
     def search(design: Design, in_play: Array, weights: Array | float = 1.0) -> NullSpace:
         if len(in_play) == 2:
@@ -72,7 +77,7 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
 
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:
     order = present_unknowns(side, len(gram) // side, intercept)
-    ordered = gram[np.ix_(order, order)]
+    ordered = gram.take(order, 0).take(order, 1)
     factor = _core.Cholesky(ordered.copy(), _THRESHOLD, design.workers)
     left_out = np.flatnonzero(factor.inverse_pivots == 0)
     basis = np.zeros((len(gram), len(left_out)))

@@ -12,6 +12,7 @@ from logitkit._layouts import Work
 from logitkit._loss import base_rates, class_totals, columns_per_row, one_classifier, select
 from logitkit._solvers import reduction, sampling
 from logitkit._solvers.curvature import Exact, Model
+from logitkit._solvers.leads import find_runaway, ruled_out
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
@@ -153,8 +154,9 @@ class Ridge:
         else:
             start = None
         tiny = problems == 1 and size * size * (design.n_rows + size) < 5e6 and not design.single
-        # The compiled steps end on the penalty's bound, so without one they would be wasted.
-        provable = self.penalty[0] > 0 and self.max_steps >= 100 and self.tol <= 1e-7
+        # The compiled steps need a penalty's bound, or the largest value of a dense X, to end.
+        bounded = self.penalty[0] > 0 or not design.matrix.sparse
+        provable = bounded and self.max_steps >= 100 and self.tol <= 1e-7
         if tiny and provable and not self.progress:
             trial = theta.copy()
             steps, value, gap = _core.newton(
@@ -167,8 +169,20 @@ class Ridge:
         theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])
         plan = Plan(design, columns, problems)
         goal = self._goal(plan, totals)
+        whole = self.targets.code is None or self.targets.code.shape == (1, 2)
+        seeks_limit = whole and plan.step > 1e6 and not self.penalty[:-1].all()
+        if not (seeks_limit and (runaway := find_runaway(design, self.targets, self.penalty))):
+            return self._iterate(plan, goal, theta, base, start is None, trusted)
+        limit = replace(self, targets=ruled_out(self.targets, runaway.classes, runaway.rows))
+        fit = limit._iterate(plan, goal, theta, base, start is None, False)
+        runaway.follow(design.in_double(), self.targets, fit.theta)
+        return fit
+
+    def _iterate(
+        self, plan: Plan, goal: Goal, theta: Array, base: Array, cold: bool, trusted: bool
+    ) -> Fit:
         first = theta.copy(), self.models
-        if start is None and plan.step * problems > 5e6:
+        if cold and plan.step * self.shape[1] > 5e6:
             first = self._rough_start(plan, first[0])
         fit, solvers = self._minimise(plan, *first, goal)
         # A huge value that a sample or a forecast missed can spoil a start beyond recovery.

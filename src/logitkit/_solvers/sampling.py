@@ -17,7 +17,8 @@ def diagonal_of(matrix: Array) -> Array:
 
 def mirrored(upper: Array) -> Array:
     """The symmetric matrix with this upper triangle."""
-    return np.where(np.tri(len(upper), k=-1, dtype=bool), upper.T, upper)
+    places = np.arange(len(upper))
+    return np.where(places[:, None] > places, upper.T, upper)
 
 
 def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Array]:

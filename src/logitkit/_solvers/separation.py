@@ -14,6 +14,7 @@ from logitkit._core import Targets
 from logitkit._design import Design
 from logitkit._loss import one_classifier
 from logitkit._solvers.cone import positive_rows
+from logitkit._solvers.leads import class_margins, moved_pairs, moves_of, sides_of
 from logitkit._solvers.rank import (
     MOST_UNKNOWNS,
     NullSpace,
@@ -23,17 +24,19 @@ from logitkit._solvers.rank import (
 )
 from logitkit._storage import Array
 
-# A move under this share of its terms is rounding.
-_NOISE = 1e-7
 # Rows x directions² of the dense problems: for the verdict, and for all that narrow the blame.
 _VERDICT_WORK, _BLAME_WORK = 2e9, 5e7
 
 
 class Separation(NamedTuple):
-    """`beaten`, classes x rows, marks the classes that the limit rules out for each row."""
+    """`beaten`, classes x rows, marks the classes that the limit rules out for each row.
+
+    `unseen` is the null space of the rest, if that came to be known.
+    """
 
     beaten: Array
     columns: Array
+    unseen: NullSpace | None = None
 
 
 class Contest(NamedTuple):
@@ -51,10 +54,11 @@ class Contest(NamedTuple):
     def separation(self, slack: Array | float) -> Separation | None:
         """Where there is one, the rows' probabilities of the beaten classes are under `slack`."""
         own = np.arange(len(self.margins))[:, None] == self.labels
-        behind = self.margins.max(axis=0) - self.margins
-        if self.alone and ((behind > 0) != own).all():
-            return Separation(~own, self._blame_for_all(own, behind))
-        in_play = own | (behind < -np.log(len(own) * np.minimum(slack, 0.05 / len(own))))
+        top = self.margins.max(axis=0)
+        if self.alone and ((self.margins < top) != own).all():
+            return Separation(~own, self._blame_for_all(own, top - self.margins))
+        top += np.log(len(own) * np.minimum(slack, 0.05 / len(own)))
+        in_play = own | (self.margins > top)
         if in_play.all():
             return None
         if self.theta.size <= MOST_UNKNOWNS + 1:
@@ -68,7 +72,7 @@ class Contest(NamedTuple):
         everywhere, open_rows = self.design.column_sums(weights, squared=True).T
         suspects = np.flatnonzero((everywhere > 0) & (open_rows == 0))[:500]
         narrow = self._on_columns(suspects).separation(slack) if len(suspects) else None
-        return narrow and narrow._replace(columns=suspects[narrow.columns])
+        return narrow and Separation(narrow.beaten, suspects[narrow.columns])
 
     def _on_columns(self, columns: Array) -> "Contest":
         theta = self.theta[np.append(columns, -1)]
@@ -89,12 +93,11 @@ class Contest(NamedTuple):
         if not len(space.dependent):
             return None
         side, count = len(self.theta), len(space.dependent)
-        basis = np.append(space.basis, np.zeros((side, count)), axis=0).reshape(-1, side, count)
+        basis = space.basis.reshape(-1, side, count)
         # Rows that move alike along a random direction do so along all, and one stands for them.
         mix = np.random.default_rng(0).uniform(1, 2, count) / self._lengths(basis)
-        moves = self._moves(self.design, self.labels, (basis @ mix)[:, :, None])[:, :, 0]
-        classes, rows = moves.nonzero()
-        _, firsts, groups = np.unique(moves[classes, rows], return_index=True, return_inverse=True)
+        classes, rows, moves = moved_pairs(self.design, self.labels, basis @ mix)
+        _, firsts, groups = np.unique(moves, return_index=True, return_inverse=True)
         step = len(firsts) // int(max(_VERDICT_WORK / count**2, 10 * count)) + 1
         A = self._pair_moves(classes[firsts[::step]], rows[firsts[::step]], basis)
         helped = positive_rows(A)
@@ -103,7 +106,8 @@ class Contest(NamedTuple):
         beaten = np.zeros_like(own)
         beaten[classes, rows] = helped[groups // step]
         needed = _needed(A, helped, self._weakest_first(space, A))
-        return Separation(beaten, space._replace(basis=space.basis[:, needed]).columns(side))
+        columns = space._replace(basis=space.basis[:, needed]).columns(side)
+        return Separation(beaten, columns, space if helped.all() else None)
 
     def _lengths(self, basis: Array) -> Array:
         """Each direction's size in the units of the margins, so that none drowns another."""
@@ -118,22 +122,9 @@ class Contest(NamedTuple):
         parts = [np.zeros((0, basis.shape[2]))]
         for first in range(0, len(rows), step):
             some = rows[first : first + step]
-            moves = self._moves(self.design.take(some), self.labels[some], basis)
+            moves = moves_of(self.design.take(some), self.labels[some], basis)
             parts.append(moves[classes[first : first + step], np.arange(len(some))])
         return np.concatenate(parts)
-
-    @staticmethod
-    def _moves(design: Design, labels: Array, basis: Array) -> Array:
-        """How far each row's own class gains on each class, classes x rows x directions."""
-        shape = len(basis), design.n_rows, basis.shape[2]
-        moves, sizes = np.zeros(shape), np.zeros(shape)
-        for line, size, vectors in zip(moves, sizes, basis[:-1], strict=False):
-            line[:] = design.margins(vectors).T
-            size[:] = design.row_sums(vectors[:-1] ** 2, squared=True) + vectors[-1] ** 2
-        every_row = np.arange(design.n_rows)
-        moves = moves[labels, every_row] - moves
-        moves[moves**2 <= _NOISE**2 * (sizes[labels, every_row] + sizes)] = 0
-        return moves
 
     def _weakest_first(self, space: NullSpace, A: Array) -> Array:
         """The directions that could be spared. Those that involve more columns go first."""
@@ -191,8 +182,9 @@ def separating_columns(
             problems.append((design.take(rows), part.take(rows), own, theta[:, [column]]))
     found = []
     for whole, part, own, theta in problems:
+        margins = class_margins(whole, own, theta)
         contest = make_contest(
-            part, not penalty[-1], own, theta[np.append(free, -1)], whole.margins(theta), alone
+            part, not penalty[-1], own, theta[np.append(free, -1)], margins, alone
         )
         if separation := contest.separation(slack_of(gap, own.weights)):
             found.append(free[separation.columns])
@@ -202,14 +194,9 @@ def separating_columns(
 def make_contest(
     design: Design, intercept: bool, targets: Targets, theta: Array, margins: Array, alone: bool
 ) -> Contest:
-    """From a softmax, or from one binary classifier, whose side -1 becomes the last class."""
-    margins = margins if targets.offset is None else margins + targets.offset.T
-    if targets.code is None:
-        return Contest(
-            design, intercept, targets.labels, theta[:, :-1] - theta[:, -1:], margins, alone
-        )
-    labels = (targets.code[0] < 0).astype(np.int8)[targets.labels]
-    return Contest(design, intercept, labels, theta, np.append(margins, 0 * margins, axis=0), alone)
+    """From a softmax, or from one binary classifier."""
+    theta = theta[:, :-1] - theta[:, -1:] if targets.code is None else theta
+    return Contest(design, intercept, sides_of(targets), theta, margins, alone)
 
 
 def slack_of(gap: float, weights: Array | None) -> Array | float:

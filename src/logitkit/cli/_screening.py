@@ -72,7 +72,7 @@ def why_not_a_feature(column: Column) -> str | None:
         if missing == len(values) or not (missing or (values != values[0]).any()):
             return "empty" if missing else "constant"
     if levels is None and sample.whole and len(sample.known) >= 5:
-        return _why_identifier(column.name, sample, np.count_nonzero(values == values))
+        return _why_identifier(column.name, sample, int(np.count_nonzero(values == values)))
     return None
 
 
