@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from reference import blobs
 from scipy import sparse
@@ -118,6 +119,18 @@ def test_rare_events_raise_no_alarm():
     random = np.random.default_rng(0)
     X = random.normal(size=(100_000, 30)).astype(np.float32)
     assert blamed(X, np.arange(100_000) < 12)[1] is None
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("signs", [[1], [-3, -1], [1, -1]])
+def test_a_level_that_a_class_lacks_among_many_rows(classes, signs):
+    X, y = blobs(60_000, 8, classes)
+    X[:, 2] = np.resize(signs, 60_000) * (y != 1) * (np.arange(60_000) < 300)
+    model, columns = blamed(X, y)
+    nearly = lk.LogisticRegression(C=1e9).fit(X, y)
+    assert columns == (None if signs == [1, -1] else ["2"])
+    assert_allclose(model.predict_proba(X), nearly.predict_proba(X), atol=1e-3)
+    assert model.n_iter_[0] < 15
 
 
 def test_a_softmax_too_large_to_judge_whole():

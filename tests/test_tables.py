@@ -101,6 +101,13 @@ def test_no_header(above):
     assert [*X.to_pydict().values(), y.tolist()] == list(EXPECTED.values())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["€", "±°µ", "é", "ÄÖÜ ß", "“a” – b"])
+@pytest.mark.parametrize("rows", [2, 3, 200])
+def test_symbols_do_not_sway_the_encoding(encoding, text, rows):
+    assert read(("a,b\n" + f"{text},1\n" * rows).encode(encoding))["a"].to_pylist() == [text] * rows
+
+
 def test_a_damaged_first_row_is_no_title():
     with pytest.raises(ValueError, match="line 1 has 2 cells"):
         read("1,2\n" + BODY)
@@ -130,6 +137,7 @@ def test_the_target_and_the_chosen_columns():
         ("a,b\n1.234,1\n", {"a": [1.234], "b": [1]}),
         ("a,b\n1,None\n-,mild\nNA,NA\n", {"a": [1, None, None], "b": ["None", "mild", None]}),
         ('a,b\n1,"x,\n""y"""\n2,5" nail\n', {"a": [1, 2], "b": ['x,\n"y"', '5" nail']}),
+        ("a;b\n€1.5;−1\n€2.5;−2\n", {"a": [1.5, 2.5], "b": [-1, -2]}),
         ("a,b\n1,\n2,\n", {"a": [1, 2], "b": [None, None]}),
     ],
 )
@@ -163,6 +171,8 @@ MISTAKES = {
     "'dose' has '1,5' in row 4.*decimal=": with_line(5, '1,"1,5",Oslo,True,0,ill'),
     "'a' has '1,234' in row 1.*decimal=": 'a,state\n"1,234",x\n"5,678",y\n',
     "'a' has '1.234' in row 1.*decimal=": "a;state\n1.234;x\n5.678;y\n",
+    r"has '\(1.5\)' in row 1": "a,state\n" + "(1.5),x\n(2.5),x\n1,y\n" * 9,
+    "has '<0.1' in row 1": "a,state\n" + "<0.1,x\n1,y\n" * 9,
     "mixes the units": "a,state\n5%,x\n0.5,y\n",
     "line 390 has 3 cells, but the table has 6": with_line(390, "1,2,Oslo"),
     "line 3 has 7 cells": with_line(3, "1,2,Lyon, Rhône,True,0,ill"),

@@ -61,7 +61,10 @@ class Profile:
         point, distance, inside = self.best, abs(z) * self.deviation, 0.0
         for _ in range(10):
             at, found = self._crossing(z, point, inside, distance)
-            if math.isnan(at) or (point := self._lowest(found, float(self.held @ found.beta))) is found:
+            if (
+                math.isnan(at)
+                or (point := self._lowest(found, float(self.held @ found.beta))) is found
+            ):
                 return at
             inside = distance = abs(self.held @ point.beta - self.estimate)
         return math.nan

@@ -103,7 +103,7 @@ def find_runaway(design: Design, targets: Targets, penalty: Array) -> Runaway | 
         absent = (squares == 0) & (penalty[:-1, None] == 0)
         if not absent.any():
             return None
-    absent &= squares.any(axis=1, keepdims=True)
+    absent &= squares.max(axis=1, keepdims=True) > 0
     if not absent.any():
         return None
     # For an indicator, this is 1.

@@ -51,28 +51,33 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
     `in_play`, classes x rows, limits each row to telling some of the classes apart.
     """
     n, side = design.n_rows, design.n_features + 1
-    in_play = np.broadcast_to(True, (2, n)) if in_play is None else in_play
+    columns, weights = 1, np.broadcast_to(1.0, n)
+    if in_play is not None and len(in_play) == 2:
+        weights, in_play = (in_play[0] & in_play[1]).astype(np.float32), None
+    elif in_play is not None:
+        columns = len(in_play) - 1
 
-    def search(design: Design, in_play: Array, weights: Array | float = 1.0) -> NullSpace:
-        if len(in_play) == 2:
-            gram = design.gram(weights * (in_play[0] & in_play[1]))
+    def search(design: Design, rows: Array | slice, weights: Array) -> NullSpace:
+        if in_play is None:
+            gram = design.gram(weights[rows])
         else:
-            weights = np.broadcast_to(weights, design.n_rows)
-            gram = design.hessian(weights, in_play.astype(float), np.zeros(side))[0]
+            gram = design.hessian(weights[rows], in_play[:, rows].astype(float), np.zeros(side))[0]
         return _of_gram(mirrored(gram), side, intercept, design)
 
-    sample = np.arange(0, n, n // (3 * side * (len(in_play) - 1) + 200) + 1)
+    sample = np.arange(0, n, n // (3 * side * columns + 200) + 1)
     if len(sample) < n / 4:
-        found = search(design.take(sample), in_play[:, sample])
+        found = search(design.take(sample), sample, weights)
         if not len(found.dependent):
             return found
-    found = search(design, in_play)
+    found = search(design, slice(None), weights)
     if np.count_nonzero(found.basis) == len(found.dependent):
         return found
     # Rows of equal length have the same dependences, and no outlier can hide the others.
     squares = design.column_sums(np.ones((1, n)), squared=True)
     lengths = design.row_sums(1 / np.maximum(squares, 1e-290), squared=True)[:, 0]
-    return search(design, in_play, 1 / np.maximum(lengths / (np.median(lengths) + 1e-290), 1))
+    return search(
+        design, slice(None), weights / np.maximum(lengths / (np.median(lengths) + 1e-290), 1)
+    )
 
 
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:

@@ -12,6 +12,7 @@ from logitkit._estimators.labels import encode
 from logitkit._storage import Array
 from logitkit.cli import _files, _screening
 from logitkit.cli._origin import Origin
+from logitkit.cli._output import tell
 from logitkit.cli._screening import Column
 from logitkit.io._cells import Kind
 from logitkit.io._libsvm import parse_libsvm
@@ -199,8 +200,9 @@ def _doubts(columns: list[Column], settled: set[str]) -> list[str]:
         )
     for column in open_columns:
         if alike := _screening.look_alikes(column.levels or []):
-            notes.append(
+            tell(
+                "warning",
                 f"column {column.name!r} has {_words.listed(alike)}, which look alike but count as "
-                "different categories"
+                "different categories",
             )
     return notes

@@ -165,7 +165,7 @@ def _introduction(
             f"{encoding.label(at)!r} ({len(f.levels):,})" for at, f in encoding.factors.items()
         ]
         more = f" and {len(sizes) - 20:,} more" * (len(sizes) > 20)
-        notes.append(f"encoded as categories, with so many levels: {', '.join(sizes[:20])}{more}")
+        notes.append(f"encoded as categories (levels): {', '.join(sizes[:20])}{more}")
     if encoding and len(encoding.flagged):
         names = _words.listed(map(encoding.label, encoding.numeric[encoding.flagged]), 20)
         notes.append(f"imputed missing numbers by the mean, with an indicator, in {names}")

@@ -14,6 +14,8 @@ NO_CATEGORY = ("", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n
 # Among words, these can be categories of their own.
 NO_NUMBER = (*NO_CATEGORY, "none", "nil", "missing", "-nan", ".", "..", "-", "--", "–", "—")
 _SYMBOL = "[$€£¥%]"
+# As accountants write what is negative, and laboratories what is under a limit.
+_DRESSED_NUMBER = r"^(\(\D?[0-9.,]+\)|[0-9.,]+-|[<>~≤≥] ?[0-9]*[.,][0-9]+)$"
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -85,8 +87,11 @@ class Cells:
 
     def are_numbers(self) -> bool:
         """Perhaps with slips, which `numbers` refuses."""
+        import pyarrow.compute as pc
+
         words, filled = self.words, self.filled
-        return not words.any() or _words.are_stray(words[filled], self.counts[filled])
+        dressed = np.asarray(pc.match_substring_regex(self.values, _DRESSED_NUMBER))
+        return bool(dressed[words].all()) or _words.are_stray(words[filled], self.counts[filled])
 
     def are_mostly_numbers(self) -> bool:
         return bool(2 * self.counts[self.words].sum() < self.counts[self.filled].sum())

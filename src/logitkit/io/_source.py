@@ -18,6 +18,7 @@ Source: TypeAlias = PathLike | IO[bytes]
 MAX_BYTES = 2**33
 _CHUNK_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_RANKS = {"utf_8": 0, "utf_16": 0, "cp1252": 1}
 
 
 def name_of(source: Source) -> str:
@@ -108,4 +109,8 @@ def as_utf8(content: bytes, encoding: str | None = None) -> bytes:
             f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is text, name "
             "its encoding with encoding= (--encoding)"
         )
-    return str(found.best()).encode()
+    # Its ranking distrusts symbols, but bytes that are valid UTF-8 are hardly ever anything else.
+    best = min(
+        found, key=lambda one: (str(one).count("\0", 0, 99) > 9, _RANKS.get(one.encoding, 2))
+    )
+    return str(best).encode()

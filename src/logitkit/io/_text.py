@@ -22,7 +22,9 @@ _QUOTED = rb'"(?:[^"]++|"")*+'
 class TextSheet(Sheet):
     def __init__(self, content: bytes, dialect: Dialect, known: Collection[str]) -> None:
         super().__init__(dialect)
-        text = as_utf8(content, dialect.encoding).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        text = as_utf8(content, dialect.encoding)
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         _refuse_other_formats(text)
         skipped = dialect.skip_rows or 0
         # Skipped and empty lines stay as bare line ends, so that messages count lines rightly.
@@ -189,6 +191,6 @@ def _tidied(text: bytes, separator: str) -> bytes:
     if separator == _layout.SPACES:
         text = re.sub(rb"(?m)^[ \t]+|(?<![ \t])[ \t]+$", b"", text)
         text = re.sub(rb'(%b")|[ \t]+' % _QUOTED, lambda found: found[1] or b"\t", text)
-    elif b' "' in text and re.search(rb'[%b\n] +"' % edge, text):
+    elif b'"' in text and b' "' in text and re.search(rb'[%b\n] +"' % edge, text):
         text = re.sub(rb'(?<![^%b\n]) *(%b")' % (edge, _QUOTED), rb"\1", text)
     return re.sub(rb'\n(?:[ \t%b]|"")++(?=\n)' % edge, b"\n", text)
