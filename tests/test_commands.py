@@ -158,6 +158,44 @@ def test_predict_lines_up_the_columns(layout, out, tmp_path):
     assert_allclose(probabilities(out("predict", "model.npz", "new.csv", "--proba")), expected)
 
 
+def rows_of(out, tmp_path, text):
+    (tmp_path / "new.csv").write_text(text)
+    return probabilities(out("predict", "model.npz", "new.csv", "--proba"))
+
+
+def test_the_model_tells_a_header_from_data(out, tmp_path):
+    (tmp_path / "words.csv").write_text("red,s,no\nblue,m,yes\nblue,l,no\nred,m,yes\n" * 9)
+    out("train", "words.csv", "--target", -1, "-o", "model.npz")
+    assert len(rows_of(out, tmp_path, "red,s\nblue,m\nblue,l\n")) == 3
+    assert len(rows_of(out, tmp_path, "red,s\n")) == 1
+    TABLE[["age", "change", "state"]].set_axis([0, 1, "state"], axis=1).to_csv(
+        "data.csv", index=False
+    )
+    out(*TRAIN)
+    assert len(rows_of(out, tmp_path, "0,1\n30,0.5\n40,1\n")) == 2
+
+
+def test_what_training_settled_is_not_guessed_again(out, run, tmp_path):
+    table = pd.DataFrame({"id": range(300), "pay": X["age"].map("{}.500".format), "state": y})
+    table.to_csv("data.csv", index=False, sep="\t")
+    out(*TRAIN, "--decimal", ",")
+    assert "--decimal" in run("evaluate", "model.npz", "data.csv")[2]
+    (tmp_path / "new.csv").write_text("30500,ill\n40500,well\n")
+    assert "could hold the labels" in run("predict", "model.npz", "new.csv")[2]
+
+
+def test_evaluate_reads_a_file_as_train_did(out, tmp_path):
+    region = pd.Categorical(
+        np.where(y == "ill", np.resize(["NA", ""], 300), np.resize(["EU", None], 300))
+    )
+    pd.DataFrame({"region": region, "state": y}).to_parquet("data.csv")
+    out(*TRAIN)
+    assert json.loads(out("evaluate", "model.npz", "data.csv", "--json"))["accuracy"] == 1
+    X.assign(state=np.where(X.index < 9, ".", (y == "ill") * 1)).to_csv("data.csv", index=False)
+    out(*TRAIN)
+    assert json.loads(out("evaluate", "model.npz", "data.csv", "--json"))["rows"] == 291
+
+
 def test_a_model_from_python(out):
     model = lk.MSEClassifier(epochs=5, missing="impute").fit(X, y)
     model.save("model.npz")

@@ -89,6 +89,29 @@ def test_partial_fit_keeps_the_first_encoding():
     assert model.n_features_in_ == 5
 
 
+def test_partial_fit_takes_declared_levels():
+    frame, oslo = X.astype({"city": "category"}), (X["city"] == "Oslo").to_numpy()
+    model = lk.MSEClassifier().partial_fit(frame[oslo], y[oslo]).partial_fit(frame, y)
+    assert model.term_names_.tolist() == TERMS
+
+
+def test_arrow_dictionaries():
+    size = pd.Categorical(np.resize(["low", "mid", "high"], 3000), ["low", "mid", "high"], True)
+    table = pa.table({"size": size, "b": pa.array([True, False] * 1500).dictionary_encode()})
+    model = lk.LogisticRegression(C=np.inf).fit(table, np.arange(3000) % 5 < 2)
+    assert model.term_names_.tolist() == ["size=mid", "size=high", "b=True"]
+    assert_allclose(model.predict_proba(table[:2]), model.predict_proba(table)[:2])
+    labels = pa.table({"y": pd.Categorical(["no", "yes", None] * 1000)})["y"]
+    with pytest.raises(ValueError, match="missing label at row 2"):
+        model.fit(table, labels)
+
+
+@each_library
+def test_a_column_that_is_all_missing(convert):
+    model = lk.LogisticRegression().fit(pd.DataFrame({"g": ["a", "b", None] * 9}), [0, 0, 1] * 9)
+    assert model.predict(convert(pd.DataFrame({"g": [None] * 2500}, dtype="string"))).all()
+
+
 def test_the_reference_level():
     model = lk.LogisticRegression(C=np.inf)
     first = model.fit(X, y).predict_proba(X)
@@ -119,6 +142,8 @@ def test_penalty_factors_by_name():
     by_name = lk.LogisticRegression(penalty_factor={"city=Oslo": 5, "city": 2, "age": 0}).fit(X, y)
     in_order = lk.LogisticRegression(penalty_factor=[0, 1, 2, 2, 5, 2, 1, 1]).fit(X, y)
     assert_array_equal(by_name.coef_, in_order.coef_)
+    as_series = lk.LogisticRegression(penalty_factor=pd.Series(by_name.penalty_factor)).fit(X, y)
+    assert_array_equal(as_series.coef_, in_order.coef_)
     assert CITIES[0] not in lk.LogisticRegression(penalty_factor={"city": 0}).fit(X, y).term_names_
 
 
@@ -234,6 +259,8 @@ MISTAKES = {
     ),
     "'when' of X has the type": (X.assign(when=pd.Timestamp(0)), {}),
     r"infinity at row 0, column 4 \('change'\)": (X.assign(change=np.inf), {"missing": "impute"}),
+    "'day' of X has the type date": (X.assign(day=pd.Timestamp(0).date()), {}),
+    "'dose' of X holds decimal numbers as text": (X.astype({"dose": str}), {}),
     "missing must be": (X, {"missing": "drop"}),
     "reference names 'age', but the categorical columns are 'city'": (X, {"reference": {"age": 1}}),
     "'Rome' is not a level of 'city'": (X, {"reference": {"city": "Rome"}}),

@@ -133,6 +133,18 @@ def test_a_level_that_a_class_lacks_among_many_rows(classes, signs):
     assert model.n_iter_[0] < 15
 
 
+@pytest.mark.parametrize("tol", [1e-2, 1e-7])
+@pytest.mark.parametrize("weight", [1, 1e-3])
+def test_a_few_rows_among_many(tol, weight):
+    d, y = np.arange(30_000) % 3 == 0, np.arange(30_000) % 2
+    X, weights = np.c_[d, d].astype(float), np.ones(30_000)
+    X[[1, 5], 1], weights[[1, 5]] = 1, weight
+    with pytest.warns(lk.SeparationWarning, match=r"\[0, 1\]"):
+        model = lk.LogisticRegression(C=np.inf, tol=tol).fit(X, y, weights)
+    status = model.summary(X, y, weights, weights="sampling").status
+    assert status.tolist() == ["", "separated", "separated"]
+
+
 def test_a_softmax_too_large_to_judge_whole():
     X, y = blobs(3000, 110, 40, spread=0.02)
     X[:, 7] = (y != 3) & (np.arange(3000) % 2)

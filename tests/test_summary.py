@@ -249,6 +249,13 @@ REFUSALS = {
     "reference_class is 2": lambda: fit(X, y).summary(X, y, reference_class=2),
     "must name some of 'x0'": lambda: fit(X, y).summary(X, y, factors={"a": ["b"]}),
     "NaN at row 0": lambda: fit(X, y).summary(X * np.nan, y),
+    "fit_intercept has changed": lambda: fit(X, y).set_params(fit_intercept=False).summary(X, y),
+    "mean of 1": lambda: (
+        lk.FirthLogisticRegression().fit(X, y, WEIGHTS).summary(X, y, WEIGHTS, weights="sampling")
+    ),
+    "far too small": lambda: (
+        lk.FirthLogisticRegression().fit(X, X[:, 0] > 0).summary(X, X[:, 0] > 0, errors="robust")
+    ),
     "not fitted": lambda: lk.LogisticRegression().summary(X, y),
 }
 
@@ -308,6 +315,40 @@ def test_firth_passes_the_maximum_that_an_outlier_makes():
     model = lk.FirthLogisticRegression().fit(x[:, None], x < 3)
     best = optimize.brute(firth_objective, [(0, 8), (-2, 0)], (sm.add_constant(x), x < 3), Ns=40)
     assert_allclose([*model.intercept_, *model.coef_[0]], best, atol=1e-3)
+
+
+@pytest.mark.parametrize(("n", "p", "cell"), [(500, 3, 9999), (1500, 90, 999), (20_000, 3, 1e8)])
+def test_firth_with_one_huge_cell(n, p, cell):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n, p))
+    y = X[:, 0] - 1 + random.logistic(size=n) > 0
+    X[0, 0], y[0] = cell, True
+    without = lk.FirthLogisticRegression().fit(X[1:], y[1:])
+    assert_allclose(lk.FirthLogisticRegression().fit(X, y).coef_, without.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3000, 30), (5000, 12), (400, 40)])
+@pytest.mark.parametrize("density", [1, 0.1])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
+def test_firth_in_every_layout(shape, density, dtype):
+    X, y = blobs(*shape, 2, density=density)
+    X = (4 * abs(X)).astype(dtype)
+    summary = lk.FirthLogisticRegression().fit(X, y).summary(X, y, intervals="wald")
+    cells = sm.add_constant(X.astype(float))
+    p = 1 / (1 + np.exp(-cells @ summary.coef))
+    root, upper = np.linalg.qr(cells * np.sqrt(p * (1 - p))[:, None])
+    assert_allclose((y - p + np.square(root).sum(axis=1) * (0.5 - p)) @ cells, 0, atol=1e-4)
+    assert_allclose(summary.covariance @ upper.T @ upper, np.eye(len(upper)), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_that_are_dependent_up_to_rounding(seed):
+    random = np.random.default_rng(seed)
+    X = random.dirichlet([2, 2, 2], 500).round(7)
+    y = random.random(500) < X[:, 0]
+    with pytest.warns(lk.CollinearityWarning):
+        summary = fit(X, y).summary(X, y)
+    assert_allclose(summary.coef[:3], glm(X[:, :2], y).fit().params, rtol=1e-6)
 
 
 @pytest.mark.parametrize("size", [1, 1000])

@@ -72,6 +72,7 @@ VARIANTS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,,,\n", 3) + ',,,,,\n"",""\n\n',
     "title": "Patients, by age\n\nExported: 2020\n" + CLEAN,
     "padded title": "Patients,,,,,\nRows:,400,,,,\n,,,,,\n" + CLEAN,
+    "two-cell title": "# made by a, b, c, d, e, f\n" + CLEAN,
     "sep line": "sep=;\n" + saved(sep=";"),
     "comments": "# a, b\n# " + CLEAN,
     "padded cells": joined(" , "),
@@ -108,6 +109,25 @@ def test_symbols_do_not_sway_the_encoding(encoding, text, rows):
     assert read(("a,b\n" + f"{text},1\n" * rows).encode(encoding))["a"].to_pylist() == [text] * rows
 
 
+def test_the_targets_name_marks_the_header():
+    assert read("Date:,2024-01-05\na,state\n1,x\n2,y\n", "state")[0].to_pydict() == {"a": [1, 2]}
+
+
+def test_codes_stay_as_they_are():
+    X, y = read("a,b,c\n01,250,007\n02,250.0,010\n03,250.1,007\n", "c", categorical="b")
+    assert X.to_pydict() == {"a": [1, 2, 3], "b": ["250", "250.0", "250.1"]}
+    assert y.tolist() == ["007", "010", "007"]
+    assert read(pd.DataFrame({"zip": ["01234", "90210"]}).to_parquet())[0].to_pylist() == [
+        "01234",
+        "90210",
+    ]
+
+
+def test_long_cells():
+    cells = ["w"] * 400 + ["1" * 3_000_000 + "x", "w"]
+    assert read("a,b\n" + "".join(f"{cell},1\n" for cell in cells))["a"].to_pylist() == cells
+
+
 def test_a_damaged_first_row_is_no_title():
     with pytest.raises(ValueError, match="line 1 has 2 cells"):
         read("1,2\n" + BODY)
@@ -138,6 +158,12 @@ def test_the_target_and_the_chosen_columns():
         ("a,b\n1,None\n-,mild\nNA,NA\n", {"a": [1, None, None], "b": ["None", "mild", None]}),
         ('a,b\n1,"x,\n""y"""\n2,5" nail\n', {"a": [1, 2], "b": ['x,\n"y"', '5" nail']}),
         ("a;b\n€1.5;−1\n€2.5;−2\n", {"a": [1.5, 2.5], "b": [-1, -2]}),
+        ("# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
+        (
+            "c,400,410,420\n" + "u,1,5,2\n" * 2,
+            {"c": ["u"] * 2, "400": [1, 1], "410": [5, 5], "420": [2, 2]},
+        ),
+        ('a\n1\n""\n3\n', {"a": [1, None, 3]}),
         ("a,b\n1,\n2,\n", {"a": [1, 2], "b": [None, None]}),
     ],
 )
@@ -167,12 +193,14 @@ MISTAKES = {
         399, "1,#DIV/0!,Oslo,True,0,ill"
     ),
     "'age' holds numbers, but has 'years' in row 1": with_line(2, "years,mg,,,,"),
-    "'age' holds numbers, but has 'age' in row 401": CLEAN + CLEAN,
+    "line 402 repeats the header": CLEAN + CLEAN,
     "'dose' has '1,5' in row 4.*decimal=": with_line(5, '1,"1,5",Oslo,True,0,ill'),
     "'a' has '1,234' in row 1.*decimal=": 'a,state\n"1,234",x\n"5,678",y\n',
     "'a' has '1.234' in row 1.*decimal=": "a;state\n1.234;x\n5.678;y\n",
     r"has '\(1.5\)' in row 1": "a,state\n" + "(1.5),x\n(2.5),x\n1,y\n" * 9,
     "has '<0.1' in row 1": "a,state\n" + "<0.1,x\n1,y\n" * 9,
+    "has '0x1F'": with_line(399, "0x1F,1,Oslo,True,0,ill"),
+    "'id', '2019', '2020', could be": "id,2019,2020\na,1,2\nb,3,7\n",
     "mixes the units": "a,state\n5%,x\n0.5,y\n",
     "line 390 has 3 cells, but the table has 6": with_line(390, "1,2,Oslo"),
     "line 3 has 7 cells": with_line(3, "1,2,Lyon, Rhône,True,0,ill"),

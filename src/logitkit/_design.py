@@ -222,22 +222,30 @@ class Design:
         _core.predict(matrix, coef, intercept, None, None, scores, len(coef), out, self.workers)
         return out
 
+    def _for_columns(self, columns: int) -> _core.Matrix:
+        """A table serves only one."""
+        return self._view() if self.matrix.is_table and columns > 1 else self.matrix
+
     def row_sums(self, weights: Array, *, squared: bool = False) -> Array:
         """Rows x columns, for `weights` of features x columns."""
-        matrix = self.matrix.squared() if squared else self.matrix
         columns = weights.shape[1]
+        matrix = self._for_columns(columns).squared() if squared else self._for_columns(columns)
         return self._scores(matrix, weights.T, np.zeros(columns), np.empty((self.n_rows, columns)))
 
     def margins(self, theta: Array, out: Array | None = None) -> Array:
         """Columns x rows, for (features + 1) x columns."""
         out = np.empty((theta.shape[1], self.n_rows)) if out is None else out
-        return self._scores(self.matrix, theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T).T
+        return self._scores(
+            self._for_columns(len(out)), theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T
+        ).T
 
     def squared_lengths(self, transform: Array) -> Array:
         """Of each row's `margins`, which are never held whole. `transform` is theta transposed."""
         out, intercept = np.empty(self.n_rows), np.ascontiguousarray(transform[:, -1])
         lengths, coef = _core.Output.SQUARED_LENGTHS, transform[:, :-1]
-        _core.predict(self.matrix, coef, intercept, None, None, lengths, 1, out, self.workers)
+        _core.predict(
+            self._for_columns(len(coef)), coef, intercept, None, None, lengths, 1, out, self.workers
+        )
         return out
 
     def gram(self, weights: Array, *, single: bool = False) -> Array:

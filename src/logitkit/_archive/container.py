@@ -53,6 +53,8 @@ def load(path: PathLike) -> LinearClassifier:
 
 
 def _read_members(file: BinaryIO) -> dict[str, Array]:
+    if not file.seekable():
+        raise _Refusal("a model must be read from a file, not from a pipe")
     if file.read(2) != b"PK":
         raise _Refusal("not a logitkit model, which is an .npz file that save or train wrote")
     with zipfile.ZipFile(file) as archive:

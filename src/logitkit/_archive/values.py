@@ -1,9 +1,10 @@
 """Settings as JSON. What JSON lacks becomes an object with one key, the name of its type."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from logitkit._estimators.settings import by_name
 
 
 class Unsavable(Exception):
@@ -18,8 +19,8 @@ def to_json(value: Any) -> Any:
         return [to_json(item) for item in value]
     if isinstance(value, tuple | range):
         return {"tuple": to_json(list(value))}
-    if isinstance(value, Mapping):
-        return {"dict": [to_json(list(item)) for item in value.items()]}
+    if (pairs := by_name(value)) is not None:
+        return {"dict": [to_json(list(item)) for item in pairs.items()]}
     if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
         return {"pcg64": value.bit_generator.state}
     if hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biuf":

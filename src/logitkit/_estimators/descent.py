@@ -60,7 +60,7 @@ class _DescentClassifier(LinearClassifier):
             found = labels.encode(labels.check_y(y, data.shape[0]))
             given = Given(data, encoding.term_names if encoding else names, encoding, *found)
         else:
-            given = Given.check(self, X, y)
+            given = Given.check(self, X, y, partial=True)
         if classes is not None:
             numbers = labels.places_among(classes, given.classes)[given.numbers]
             given = given._replace(classes=classes, numbers=numbers)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit import _words
-from logitkit._estimators import inputs
+from logitkit._estimators import inputs, settings
 from logitkit._estimators.frames import Categories, Columns
 from logitkit._exceptions import UnseenCategoryWarning, warn
 from logitkit._storage import Array, Csr, Data, is_narrow
@@ -56,7 +56,7 @@ class Encoding:
         return np.arange(self.starts[column], self.starts[column + 1])
 
     def level_name(self, column: int, level: str | None) -> str:
-        return f"{self.label(column)}={MISSING if level is None else level}"
+        return f"{self.label(column)}={_shown(level)}"
 
     def reference_names(self) -> list[str]:
         return [
@@ -136,13 +136,18 @@ class Encoding:
             unseen = [cells.levels[code] for code in np.unique(cells.codes[terms == _UNSEEN])]
             problem = (
                 f"Column {self.label(column)!r} has {_words.counted(count, 'row')} with a category "
-                f"that the fit never saw: {_words.listed(level or MISSING for level in unseen)}."
+                f"that the fit never saw: {_words.listed(map(_shown, unseen))}."
             )
             if factor.reference is not None:
                 reference = factor.levels[factor.reference]
                 raise ValueError(f"{problem} It would pass for the reference level, {reference!r}")
             warn(UnseenCategoryWarning, f"{problem} There the column contributes nothing.")
         return np.maximum(terms, _NO_TERM)
+
+
+def _shown(level: str | None) -> str:
+    """A level that is spelled like the missing one gets quotes."""
+    return MISSING if level is None else repr(level) if level == MISSING else level
 
 
 def _holes(numbers: Data) -> tuple[Array, Array]:
@@ -175,8 +180,11 @@ def _with_ones(numbers: Csr, ones: list[Array], width: int) -> Csr:
     return Csr(values, indices, pointers, (len(terms), width))
 
 
-def learn(columns: Columns, options: Any, weights: Array | None) -> Encoding | None:
-    """None if the columns are the terms as they stand. Rows without weight teach it nothing."""
+def learn(columns: Columns, options: Any, weights: Array | None, partial: bool) -> Encoding | None:
+    """None if the columns are the terms as they stand. Rows without weight teach it nothing.
+
+    If the rows are only a `partial` fit's, the levels that a column declares count as seen.
+    """
     if not (isinstance(options.missing, str) and options.missing in ("error", "impute")):
         raise ValueError(f'missing must be "error" or "impute", not {options.missing!r}')
     if options.missing == "error" and not columns.categories and options.reference is None:
@@ -187,7 +195,7 @@ def learn(columns: Columns, options: Any, weights: Array | None) -> Encoding | N
     chosen = _chosen_references(options.reference, labels)
     factors, has_constant = {}, bool(options.fit_intercept)
     for column, cells in columns.categories.items():
-        levels, label = _levels(cells, weights), plain.label(column)
+        levels, label = _levels(cells, weights, partial), plain.label(column)
         reference = None
         if label in chosen:
             reference = _place_of_reference(chosen[label], levels, label)
@@ -215,17 +223,20 @@ def _chosen_references(setting: Any, labels: dict[str, int]) -> Mapping[str, Any
 
 
 def _place_of_reference(choice: Any, levels: list[str | None], label: str) -> int:
-    level = None if choice == MISSING else _words.text_of(choice)
+    level = None if choice == MISSING and MISSING not in levels else _words.text_of(choice)
     if level not in levels:
         raise ValueError(
             f"The reference {choice!r} is not a level of {label!r}, which has "
-            f"{_words.listed(level or MISSING for level in levels)}"
+            f"{_words.listed(map(_shown, levels))}"
         )
     return levels.index(level)
 
 
-def _levels(cells: Categories, weights: Array | None) -> list[str | None]:
-    present = np.flatnonzero(np.bincount(cells.codes, weights))
+def _levels(cells: Categories, weights: Array | None, partial: bool) -> list[str | None]:
+    seen = np.bincount(cells.codes, weights, len(cells.levels)) > 0
+    if partial and cells.ordered:
+        seen |= [level is not None for level in cells.levels]
+    present = np.flatnonzero(seen)
     levels = list(dict.fromkeys(cells.levels[code] for code in present.tolist()))
     return levels if cells.ordered else sorted(levels, key=_words.natural_order)
 
@@ -250,22 +261,22 @@ def _means(numbers: Data, weights: Array | None) -> tuple[Array, Array]:
 
 def per_term(setting: Any, n_terms: int, names: Array | None, encoding: Encoding | None) -> Any:
     """`penalty_factor` with an entry for each term. A column's name stands for all its terms."""
-    if not isinstance(setting, Mapping):
+    if (named := settings.by_name(setting)) is None:
         return setting
     terms = [f"x{term}" for term in range(n_terms)] if names is None else names.tolist()
     places: dict[str, Any] = {name: place for place, name in enumerate(terms)}
     groups: dict[str, Any] = {}
     if encoding:
         groups = {encoding.label(column): encoding.terms_of(column) for column in encoding.factors}
-    if unknown := [name for name in setting if name not in places and name not in groups]:
+    if unknown := [name for name in named if name not in places and name not in groups]:
         raise ValueError(
             f"penalty_factor names {_words.listed(unknown)}, but the terms are "
             f"{_words.listed(terms)}"
         )
     factors = np.ones(n_terms, object)
     # A term's own entry overrides its column's.
-    for name in sorted(setting, key=lambda name: name in places):
-        factors[places[name] if name in places else groups[name]] = setting[name]
+    for name in sorted(named, key=lambda name: name in places):
+        factors[places[name] if name in places else groups[name]] = named[name]
     return factors.tolist()
 
 

@@ -12,7 +12,7 @@ from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
 from logitkit._solvers.polish import Point, lowest, minimise
 from logitkit._solvers.position import NotFinite
-from logitkit._solvers.rank import MOST_UNKNOWNS, null_space, present_unknowns, without
+from logitkit._solvers.rank import MOST_UNKNOWNS, NullSpace, null_space, present_unknowns, without
 from logitkit._solvers.result import End, Fit
 from logitkit._storage import Array
 
@@ -88,6 +88,7 @@ def _fit(training: Training) -> Fit:
     design, targets, side = training.design, training.targets, training.design.n_features + 1
     design.use_double()
     start = _start(training)
+    design.keep_center()
     space = null_space(design, training.intercept)
     free = without(present_unknowns(side, 1, training.intercept), space.dependent)
     if not len(free):
@@ -100,21 +101,25 @@ def _fit(training: Training) -> Fit:
         point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
     if not np.isfinite(point.value):
         raise ValueError("The information is singular: the offset or some rows of X are too large")
-    if design.n_rows * side**2 < 1e7 and model.may_have_other_minima:
-        point = _past_local_maxima(model, point, training)
+    if model.may_have_other_minima:
+        point = _past_local_maxima(model, point, training, space)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
     loss = Likelihood.evaluate(model, point.beta)[0]
     return Fit(model.theta(point.beta), loss, point.gain / loss, [point.steps], end)
 
 
-def _past_local_maxima(model: FirthLikelihood, point: Point, training: Training) -> Point:
+def _past_local_maxima(
+    model: FirthLikelihood, point: Point, training: Training, space: NullSpace
+) -> Point:
     """An outlier can make a maximum near zero. A higher one lies toward the uncorrected fit."""
-    plain = minimise(Likelihood(model.design, model.targets, model.free), point.beta, 0.05)
-    others = [
-        minimise(model, start, training.tol**2, max_steps=training.max_iter)
-        for start in (plain.beta, 2.5 * point.beta)
-    ]
+    small = model.design.n_rows * model.side**2 < 1e7
+    plain = training.fit(0, lambda _: None)
+    starts = [2.5 * point.beta] * small
+    # On much data, the correction alone costs less than a unit for each leverage of one.
+    if small or model.loss - plain.value > (model.leverages / model.weights > 0.3).sum():
+        starts.append(plain.theta[:, 0] - space.basis @ plain.theta[space.dependent, 0])
+    others = [minimise(model, start, training.tol**2, max_steps=100) for start in starts]
     return lowest([point, *others], 1e-9)
 
 

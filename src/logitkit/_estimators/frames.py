@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection
+from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -87,16 +88,16 @@ def _read(series: Any, categorical: bool | None) -> Array | Categories:
         if cells.dtype.kind != "O":
             return cells
     if dtype.is_temporal() or dtype.is_nested() or dtype == nw.Binary:
-        raise ValueError(
-            f"Column {series.name!r} of X has the type {dtype}, which is neither numbers nor "
-            "categories. Turn it into one of those, or drop it"
-        )
-    codes, values, ordered = _distinct(series)
+        raise _unusable(series.name, dtype)
+    try:
+        codes, values, ordered = _distinct(series)
+    except (TypeError, NotImplementedError):
+        raise _unusable(series.name, dtype) from None
     if categorical is None:
         declared = dtype in (nw.Categorical, nw.Enum)
         categorical = declared or not _are_numbers(codes, values)
         if categorical and not declared:
-            _refuse_stray_words(series.name, codes, values)
+            _refuse_false_categories(series.name, codes, values)
     if categorical:
         return Categories(codes, [_words.text_of(value) for value in values], ordered)
     for place, value in enumerate(values):
@@ -108,21 +109,31 @@ def _read(series: Any, categorical: bool | None) -> Array | Categories:
     return np.asarray(inputs.as_numbers(np.array([values], object))[0, codes])
 
 
+def _unusable(name: str, kind: object) -> ValueError:
+    return ValueError(
+        f"Column {name!r} of X has the type {kind}, which is neither numbers nor categories. Turn "
+        "it into one of those, or drop it"
+    )
+
+
 def _distinct(series: Any) -> tuple[Array, list[Any], bool]:
     """Each row's place among the distinct values; those; and whether their order is declared."""
     import narwhals as nw
 
     native, dtype = series.to_native(), series.dtype
     if hasattr(native, "factorize"):
-        # Only pandas' own method takes mixed objects. It gives a missing value the last place, -1.
-        ordered = dtype in (nw.Categorical, nw.Enum)
-        try:
-            codes, values = native.factorize(sort=ordered)
-        except TypeError as error:
-            raise TypeError(f"Column {series.name!r} of X holds containers: {error}") from None
-        return codes % (len(values) + 1), [*values.tolist(), None], ordered
+        # Only pandas' own methods take mixed objects. They give a missing value the last place, -1.
+        ordered = native.dtype == "category"
+        codes, values = (native.cat.codes, native.cat.categories) if ordered else native.factorize()
+        return np.asarray(codes, np.intp) % (len(values) + 1), [*values.tolist(), None], ordered
+    if hasattr(native, "combine_chunks"):
+        cells = native.combine_chunks()
+        cells = cells if hasattr(cells, "dictionary") else cells.dictionary_encode()
+        values = [*cells.dictionary.to_pylist(), None]
+        codes = cells.indices.cast("int32").fill_null(len(values) - 1)
+        return codes.to_numpy(), values, cells.type.ordered
     values = [*dtype.categories, None] if dtype == nw.Enum else []
-    if len(series) > 2000 and dtype in (nw.String, nw.Categorical, nw.Enum):
+    if len(series) - series.null_count() > 2000 and dtype in (nw.String, nw.Categorical, nw.Enum):
         series = series.cast(nw.String)
         values = values or series.unique().to_list()
         places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32)
@@ -140,9 +151,19 @@ def _are_numbers(codes: Array, values: list[Any]) -> bool:
     return all(isinstance(value, Number) for value in filled)
 
 
-def _refuse_stray_words(name: str, codes: Array, values: list[Any]) -> None:
+def _refuse_false_categories(name: str, codes: Array, values: list[Any]) -> None:
+    """Dates, and numbers that are held as text."""
+    for kind in set(map(type, values)):
+        if issubclass(kind, date | time | timedelta) or kind.__name__ == "Period":
+            raise _unusable(name, kind.__name__)
     counts = np.bincount(codes, minlength=len(values)) * [value is not None for value in values]
-    is_word = np.isnan([_words.number_in(str(value)) for value in values]) & (counts > 0)
+    numbers = np.array([_words.number_in(str(value)) for value in values])
+    is_word = np.isnan(numbers) & (counts > 0)
+    if not is_word.any() and np.count_nonzero(numbers % 1 > 0) > 20:
+        raise ValueError(
+            f"Column {name!r} of X holds decimal numbers as text. Convert it, or give it a "
+            "categorical type if it holds categories"
+        )
     if _words.are_stray(is_word[counts > 0], counts[counts > 0]):
         row = int(is_word[codes].argmax())
         raise ValueError(

@@ -21,7 +21,13 @@ class Given(NamedTuple):
 
     @classmethod
     def check(
-        cls, model: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        partial: bool = False,
     ) -> "Given":
         columns = frames.split(X)
         data, names = columns.numbers, columns.names
@@ -30,6 +36,6 @@ class Given(NamedTuple):
         if sample_weight is not None:
             sample_weight = inputs.check_weights(sample_weight, "sample_weight", n)
             labels.require_weight(sample_weight)
-        if encoding := learn(columns, model, sample_weight):
+        if encoding := learn(columns, model, sample_weight, partial):
             data, names = encoding.apply(columns, fitting=True), encoding.term_names
         return cls(data, names, encoding, classes, numbers, sample_weight, offset)

@@ -18,6 +18,11 @@ _PIECE = 2**16
 def check_y(y: Any, rows: int) -> Array:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None")
+    is_arrow = type(y).__module__.startswith("pyarrow")
+    for column in getattr(y, "columns", [y]) if is_arrow else ():
+        # Arrow would give a dictionary's nulls one of its values.
+        if column.null_count:
+            raise ValueError(f"y has a missing label at row {np.argmax(column.is_null())}")
     labels = np.asarray(y)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         # NumPy would turn a NaN or a number among strings into a string.

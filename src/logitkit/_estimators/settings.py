@@ -66,8 +66,15 @@ def l1_ratio(value: Any, model: Any, name: str = "l1_ratio") -> float:
     return {"l1": 1.0, "l2": 0.0}.get(model.penalty, float(value or 0))
 
 
+def by_name(value: Any) -> Mapping[Any, Any] | None:
+    """A dict, or a pandas Series whose index is text."""
+    if hasattr(value, "iloc") and all(isinstance(name, str) for name in value.index):
+        return dict(value.items())
+    return value if isinstance(value, Mapping) else None
+
+
 def zero_factor(penalty_factor: Any, column: str) -> bool:
-    return isinstance(penalty_factor, Mapping) and penalty_factor.get(column) == 0
+    return (by_name(penalty_factor) or {}).get(column) == 0
 
 
 def require_penalty(model: Any) -> None:

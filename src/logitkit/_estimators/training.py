@@ -23,6 +23,9 @@ from logitkit._solvers.separation import separating_columns
 from logitkit._solvers.task import Task, solve_if_tiny
 from logitkit._storage import Array, is_narrow
 
+# Without a penalty, a looser fit could end before separation shows.
+_LOOSEST_FREE_TOL = 1e-7
+
 
 class Settings(Protocol):
     """What a fit is told, apart from its penalty's strength and mix."""
@@ -83,6 +86,7 @@ class Training:
             self.factors = inputs.check_weights(factors, "penalty_factor", p)
             self.l1_ratio *= bool(self.factors.any())
             self._all_penalised = bool(self.factors.all())
+        self.tol = self.tol if self._all_penalised else min(self.tol, _LOOSEST_FREE_TOL)
         # A duality gap needs the gradient to more digits than float32 has.
         single = is_narrow(X) and not self.l1_ratio and self.tol >= 1e-9
         single = single and math.prod(X.shape) * self.targets.columns > 10**6
@@ -125,7 +129,8 @@ class Training:
         penalty = np.empty(self.design.n_features + 1)
         penalty[:-1] = self.factors * strength * self.units * self.units
         penalty[-1] = 0 if self.intercept else PINNED
-        return Ridge(self.design, self.targets, penalty, self.tol, self.max_iter, self.report)
+        tol = self.tol if strength else min(self.tol, _LOOSEST_FREE_TOL)
+        return Ridge(self.design, self.targets, penalty, tol, self.max_iter, self.report)
 
     def task(self) -> Task:
         l1 = np.full(self.design.n_features, self.factors * self.units)
@@ -162,10 +167,8 @@ class Training:
         """Of fits that differ only in their penalty's strength. Separated ones are marked so."""
         end, gap = max((fit.end, fit.gap) for fit in fits)
         if not (strength and self._all_penalised):
-            design, fit, penalty = self.design, fits[0], self.ridge(bool(strength)).penalty
-            self.warn_about_dependence(dependent_columns(design, penalty))
-            theta = fit.whole(design.n_features)
-            columns = separating_columns(design, self.targets, penalty, theta, fit.gap * fit.value)
+            self.warn_about_dependence(dependent_columns(self.design, self.ridge(strength).penalty))
+            columns = self.separating_columns(fits[0], strength)
             if columns is not None or end is End.SEPARATED:
                 for fit in fits:
                     fit.end, fit.gap = End.SEPARATED, math.nan
@@ -178,6 +181,10 @@ class Training:
                 )
                 return
         warn_about_end(end, gap)
+
+    def separating_columns(self, fit: Fit, strength: float) -> Array | None:
+        theta, penalty = fit.whole(self.design.n_features), self.ridge(strength).penalty
+        return separating_columns(self.design, self.targets, penalty, theta, fit.gap * fit.value)
 
     def warn_about_dependence(self, columns: Array) -> None:
         if len(columns):

@@ -69,6 +69,12 @@ def _footing(summary: "Summary") -> list[str]:
         f"{name} {v + 0:.4f}" for name, v in measures.items() if v is not None and not math.isnan(v)
     ]
     lines = [", ".join([*shown, f"McFadden's pseudo-R2 {summary.pseudo_r2:.4f}"])]
+    if any(
+        math.isnan(test.p_value) for test in (summary.model_test, *summary.factor_tests.values())
+    ):
+        lines.append(
+            "nan: the test has no free term, a separated one, or more terms than clusters."
+        )
     return lines + [note for status, note in _NOTES.items() if (summary.status == status).any()]
 
 

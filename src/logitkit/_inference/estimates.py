@@ -45,6 +45,9 @@ class Estimates:
     def status(self) -> Array:
         status = np.where(self.depends_on(self.transform, self.unbounded), SEPARATED, "")
         own = len(self.beta) - 1 - (self.transform[:, ::-1] != 0).argmax(axis=1)
+        # Information that has rounded to nothing leaves an unknown as open as separation does.
+        fixed = (own[:, None] == self.unseen.dependent).any(axis=1)
+        status[(self.covariance.diagonal()[own] == 0) & ~fixed] = SEPARATED
         status[(own[:, None] == self.aliased.dependent).any(axis=1)] = DEPENDENT
         return status
 

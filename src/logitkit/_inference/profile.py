@@ -8,6 +8,8 @@ from logitkit._storage import Array
 
 # Of the log-likelihood, beside the last step's predicted gain.
 ENOUGH = 1e-8
+# With more unknowns, other starts would make a summary take minutes.
+_MOST_RESTARTED = 30
 
 
 class Profile:
@@ -30,7 +32,8 @@ class Profile:
     def _lowest(self, found: Point, at: float) -> Point:
         """Firth's objective can have several minima where it is far from a quadratic."""
         wald = abs(at - self.estimate) / self.deviation
-        if abs(self._root(found) - wald) < wald / 10 or not self.model.may_have_other_minima:
+        quadratic = abs(self._root(found) - wald) < wald / 10
+        if quadratic or len(found.beta) > _MOST_RESTARTED or not self.model.may_have_other_minima:
             return found
         # The held unknown moves alone, and not along the ridge that led to this minimum.
         variances = self.inverse.diagonal()

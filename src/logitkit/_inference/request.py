@@ -37,6 +37,12 @@ class Request(NamedTuple):
         counts = sample_weight if self.weights == "counts" else None
         if counts is not None and not np.allclose(counts, counts.round(), 0, 1e-6):
             raise ValueError('Counts must be whole numbers; for others, pass weights="sampling"')
+        drawn = sample_weight if firth and self.weights == "sampling" else None
+        if drawn is not None and abs(drawn[drawn > 0].mean() - 1) > 0.01:
+            raise ValueError(
+                "Firth's method takes a weight for so many rows, so sampling weights must have a "
+                "mean of 1. Divide them by their mean, and fit again"
+            )
         reweighted = class_weights or self.weights == "sampling"
         usual = "robust" if reweighted else "classical"
         errors = self.errors or (usual if self.clusters is None else "clustered")
@@ -90,7 +96,7 @@ class Request(NamedTuple):
         known = columns | {name: np.array([at]) for at, name in enumerate(model.term_names_)}
         chosen = {}
         for name, given in self.factors.items():
-            terms = [given] if isinstance(given, str) else list(given)
+            terms = np.ravel(given).tolist()
             if not terms or any(term not in known for term in terms):
                 raise ValueError(
                     f"factors[{name!r}] is {terms!r}, but must name some of {_words.listed(known)}"

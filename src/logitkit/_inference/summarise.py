@@ -44,7 +44,18 @@ def summarise(
     given = Given(data, model.term_names_, None, classes, numbers, sample_weight, offset)
     with running(model, given) as run:
         run.workers.limit_blas()
-        return _Analysis(model, Training(model, given, 0, run), given, request).summary()
+        training = Training(model, given, 0, run)
+        if firth and request.errors != "classical":
+            _refuse_separation(training, request)
+        return _Analysis(model, training, given, request).summary()
+
+
+def _refuse_separation(training: Training, request: Request) -> None:
+    if training.separating_columns(training.fit(0, lambda _: None), 0) is not None:
+        raise ValueError(
+            f"The classes are separated, and {request.errors} errors would be far too small there, "
+            "as the residuals that they rest on vanish. Use classical errors"
+        )
 
 
 def _check_model(model: Any) -> None:
@@ -59,6 +70,8 @@ def _check_model(model: Any) -> None:
         raise ValueError(
             'summary needs one likelihood for all the classes. Fit with multiclass="softmax"'
         )
+    if not model.fit_intercept and np.any(model.intercept_):
+        raise ValueError("fit_intercept has changed since the fit; fit again")
     unknowns = (len(model.classes_) - 1) * (np.shape(model.coef_)[1] + 1)
     if unknowns > MOST_UNKNOWNS + 1:
         raise ValueError(f"summary takes up to {MOST_UNKNOWNS:,} coefficients, not {unknowns:,}")
@@ -114,7 +127,7 @@ class _Analysis:
             raise _other_rows(f"there are {whole.design.n_rows:,} rows, not {rows:,.0f}")
         if not math.isclose(whole.weights.sum(), weight):
             raise _other_rows(f"the weights add up to {whole.weights.sum():g}, not {weight:g}")
-        allowance = float(max(self.fitted.tol, 1e-6 if narrow else 1e-7) * 3 * loss)
+        allowance = float((3e-6 if narrow else 3e-7) * loss)
         if abs(found - loss) > allowance + 1e-9 * weight / rows:
             raise _other_rows(f"the log-likelihood is {-found:.8g}, not {-loss:.8g}")
         return allowance
@@ -129,12 +142,17 @@ class _Analysis:
             limit = in_the_limit(self.whole, beta, self.intercept, gap)
             return limit or at_maximum(self.whole, beta, self.aliased)
         limit = at_maximum(self.whole, beta, self.aliased)
-        if limit.first_gain > 10 * self.allowance:
+        # Leaving out a column that is only nearly dependent moves the optimum too.
+        converged = len(self.aliased.dependent) and self.fitted._record[3] < self.allowance
+        if limit.first_gain > 10 * self.allowance and not converged:
             raise ValueError(
                 "The score is not zero at the model's coefficients, so standard errors do not "
                 "hold. Either the fit did not converge, and needs a higher max_iter, or these are "
                 "not its rows and weights"
             )
+        if limit.best.steps > 8 and not self.firth:
+            # Steps that go on and on follow a separation that the fit stopped short of.
+            return in_the_limit(self.whole, limit.best.beta, self.intercept, 0) or limit
         return limit
 
     def summary(self) -> Summary:

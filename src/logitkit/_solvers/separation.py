@@ -57,7 +57,7 @@ class Contest(NamedTuple):
         top = self.margins.max(axis=0)
         if self.alone and ((self.margins < top) != own).all():
             return Separation(~own, self._blame_for_all(own, top - self.margins))
-        top += np.log(len(own) * np.minimum(slack, 0.05 / len(own)))
+        top += np.log(np.minimum(2 * slack, 0.9))
         in_play = own | (self.margins > top)
         if in_play.all():
             return None
@@ -201,6 +201,6 @@ def make_contest(
 
 def slack_of(gap: float, weights: Array | None) -> Array | float:
     """The separated rows' errors add up to no more than the gap, which is only an estimate."""
-    if weights is None:
-        return 100 * max(gap, 1e-10)
-    return np.asarray(100 * max(gap, 1e-10 * weights.mean()) / weights)
+    mean = 1 if weights is None else weights.mean()
+    slack = min(100 * max(gap / mean, 1e-10), 0.02)
+    return slack if weights is None else np.asarray(slack * mean / weights)

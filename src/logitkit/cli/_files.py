@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 from logitkit import _npy, _words
 from logitkit._estimators.labels import whole_as_integers
 from logitkit._storage import Array
+from logitkit.cli._output import tell
+from logitkit.io._header import Expected
 from logitkit.io._idx import is_idx, parse_idx
 from logitkit.io._sheet import Dialect, Sheet
 from logitkit.io._source import Source, named_errors, read_bytes
@@ -28,8 +30,8 @@ def source_of(name: str) -> Source:
     return sys.stdin.buffer if name == "-" else name
 
 
-def open_data(arguments: Namespace, known: Collection[str]) -> Sheet | Array | bytes:
-    """A table, an array, or LIBSVM's text. The `known` names help to find a header."""
+def open_data(arguments: Namespace, expected: Expected) -> Sheet | Array | bytes:
+    """A table, an array, or LIBSVM's text."""
     content = _content(arguments.file, arguments.max_bytes)
     if (array := _array(content, arguments.max_bytes)) is not None:
         if array.dtype.kind not in "biuf" or array.ndim < 2 or not array.size:
@@ -38,11 +40,15 @@ def open_data(arguments: Namespace, known: Collection[str]) -> Sheet | Array | b
             )
         return array.reshape(len(array), -1)
     assert isinstance(content, bytes)
+    if getattr(arguments, "labels", None):
+        raise ValueError("it is no array, so --labels does not apply")
     if arguments.format == "libsvm" or (not arguments.format and _is_libsvm(content)):
+        if arguments.target not in (None, "0"):
+            tell("warning", "--target is ignored, as each LIBSVM line begins with its label")
         return content
     options = "separator", "decimal", "header", "skip_rows", "encoding"
     dialect = Dialect(*(getattr(arguments, name) for name in options))
-    return open_sheet(content, dialect, known, arguments.max_bytes)
+    return open_sheet(content, dialect, expected, arguments.max_bytes)
 
 
 def _content(name: str, max_bytes: int) -> bytes | mmap.mmap:
@@ -71,10 +77,14 @@ def _is_libsvm(content: bytes) -> bool:
     return False
 
 
+def is_position(target: str | None) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]{1,9}", target or ""))
+
+
 def array_labels(array: Array, arguments: Namespace) -> tuple[Array, Array]:
     """X and y, with the labels in a column or in a file of their own."""
     name = arguments.labels
-    if arguments.target is not None and re.fullmatch(r"-?[0-9]{1,9}", arguments.target):
+    if is_position(arguments.target):
         place, width = int(arguments.target), array.shape[1]
         if not -width <= place < width:
             raise ValueError(f"it has no column {place}; give one from 0 to {width - 1}, or -1")

@@ -15,6 +15,7 @@ from logitkit.cli._origin import Origin
 from logitkit.cli._output import tell
 from logitkit.cli._screening import Column
 from logitkit.io._cells import Kind
+from logitkit.io._header import Expected
 from logitkit.io._libsvm import parse_libsvm
 from logitkit.io._sheet import Sheet
 from logitkit.io._source import named_errors
@@ -41,7 +42,7 @@ def read_lesson(
 ) -> Lesson:
     """If rows must be `complete`, those with a missing value are left out."""
     with named_errors(_files.source_of(arguments.file)):
-        data = _files.open_data(arguments, [arguments.target] if arguments.target else [])
+        data = _files.open_data(arguments, Expected.target(arguments.target))
         if isinstance(data, Sheet):
             return _from_table(data, arguments, extras, complete)
         if complete:
@@ -52,7 +53,8 @@ def read_lesson(
             X, y, zero_based = parse_libsvm(data, None, None, arguments.n_jobs)
             lesson = Lesson(X, y, Origin(zero_based=zero_based))
         else:
-            lesson = Lesson(*_files.array_labels(data, arguments), Origin())
+            column = arguments.target if _files.is_position(arguments.target) else None
+            lesson = Lesson(*_files.array_labels(data, arguments), Origin(target=column))
         _check_labels(lesson.y, "the label")
         return lesson
 
@@ -96,11 +98,13 @@ def _from_table(
         for mixed, word in sheet.mixed.items()
         if mixed in (*used, name)
     ]
-    notes += _doubts(columns, {sheet.names[at] for at, k in kinds.items() if k is not Kind.AUTO})
+    notes += _doubts(
+        columns, {sheet.names[at] for at, k in kinds.items() if k is not Kind.AUTO}, sheet.padded
+    )
     return Lesson(
         table.select(used),
         y,
-        Origin(sheet.names, sheet.has_header, name),
+        Origin(sheet.names, sheet.has_header, name, "," in (sheet.dialect.decimal, *sheet.proven)),
         notes,
         columns,
         _references(sheet, arguments.reference, columns),
@@ -126,7 +130,9 @@ def _choose_columns(
             "told apart, pass --separator"
         )
     chosen = dict.fromkeys(numeric, Kind.NUMBER) | dict.fromkeys(categorical, Kind.CATEGORY)
-    kinds = {at: chosen.get(at, Kind.AUTO) for at in [*features, target]}
+    kinds = {at: chosen.get(at, Kind.AUTO) for at in features} | {
+        target: chosen.get(target, Kind.LABEL)
+    }
     return features, kinds, {*only, *chosen}
 
 
@@ -191,9 +197,12 @@ def _check_labels(y: Array, subject: str, insisted: bool = False) -> None:
         )
 
 
-def _doubts(columns: list[Column], settled: set[str]) -> list[str]:
+def _doubts(columns: list[Column], settled: set[str], padded: set[str]) -> list[str]:
     open_columns, notes = [column for column in columns if column.name not in settled], []
-    if codes := [column.name for column in open_columns if _screening.looks_like_codes(column)]:
+    numbers = [column for column in open_columns if column.levels is None]
+    if codes := [
+        one.name for one in numbers if one.name in padded or _screening.looks_like_codes(one)
+    ]:
         notes.append(
             f"used as numbers, but may be codes: {_words.listed(codes, 20)}. If so, name them in "
             "--categorical"

@@ -1,6 +1,7 @@
 """A file's rows, lined up with the columns and classes that a model knows."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,8 @@ from logitkit._storage import Array
 from logitkit.cli import _files
 from logitkit.cli._origin import Origin
 from logitkit.cli._output import tell
-from logitkit.io._cells import Kind
+from logitkit.io._cells import NO_CATEGORY, Kind, is_missing
+from logitkit.io._header import Expected
 from logitkit.io._libsvm import parse_libsvm
 from logitkit.io._sheet import Sheet
 from logitkit.io._source import named_errors
@@ -32,7 +34,10 @@ class Rows:
 def read_rows(model: LinearClassifier, arguments: Namespace, *, labelled: bool) -> Rows:
     origin, names = Origin.of(model), list(getattr(model, "feature_names_in_", []))
     with named_errors(_files.source_of(arguments.file)):
-        data = _files.open_data(arguments, names if origin.has_header else [])
+        factors = model._encoding.factors.values() if model._encoding else []
+        levels = {level for factor in factors for level in factor.levels if level}
+        levels.update(_files.class_names(model.classes_))
+        data = _files.open_data(arguments, Expected(names if origin.has_header else [], levels))
         if isinstance(data, Sheet):
             return _from_table(data, model, origin, arguments, labelled)
         if origin.columns and isinstance(data, bytes):
@@ -46,6 +51,8 @@ def read_rows(model: LinearClassifier, arguments: Namespace, *, labelled: bool) 
             if labelled and np.isnan(y).any():
                 raise ValueError(f"row {np.isnan(y).argmax() + 1} of the data has no label")
             return Rows(X, _class_places(y, model) if labelled else y)
+        if data.shape[1] == model.n_features_in_ + 1 and _files.is_position(origin.target):
+            arguments.target = arguments.target or origin.target
         if labelled or arguments.target is not None:
             data, y = _files.array_labels(data, arguments)
         if data.shape[1] != model.n_features_in_:
@@ -64,18 +71,22 @@ def _from_table(
     target = None if arguments.target is None else sheet.find(arguments.target)
     places, target = _line_up(sheet, model, origin, target)
     factors = model._encoding.factors if model._encoding else {}
-    kinds = {at: Kind.CATEGORY if i in factors else Kind.NUMBER for i, at in enumerate(places)}
+    kinds = {at: Kind.TEXT if i in factors else Kind.NUMBER for i, at in enumerate(places)}
     if labelled and target is None:
         wanted = f"it has no column {origin.target!r}; " * bool(origin.target)
         raise ValueError(f"{wanted}name the column of the labels with --target")
     if target in kinds:
         raise ValueError(f"{sheet.names[target]!r} is one of the model's features, not its target")
-    table, truth = (
-        sheet.read(kinds | ({target: Kind.CATEGORY} if labelled and target is not None else {})),
-        np.zeros(0, int),
-    )
-    if labelled:
-        y, known = labels_of(table.column(len(places)))
+    truth, sheet.doubts_points = np.zeros(0, int), sheet.doubts_points or origin.decimal_comma
+    if target is None or not labelled:
+        table = sheet.read(kinds)
+    else:
+        numeric = model.classes_.dtype.kind in "iuf"
+        table = sheet.read(kinds | {target: Kind.NUMBER if numeric else Kind.TEXT})
+        column = table.column(len(places))
+        y, known = labels_of(
+            column if numeric else _with_nulls(column, _files.class_names(model.classes_))
+        )
         if not known.any():
             raise ValueError("no row has a label")
         if not known.all():
@@ -125,6 +136,16 @@ def _line_up(
     for layout in (trained, unlabelled, features):
         if len(layout) == len(others) and (names or layout is features):
             by_name = dict(zip(layout, others, strict=True))
+            if len(layout) > len(features):
+                sheet.notes.append(
+                    f"took the columns for {_words.listed(layout, 30)}, in that order"
+                )
+            if layout is unlabelled and len(layout) == len(features) + 1:
+                _refuse_hidden_labels(
+                    sheet,
+                    model,
+                    [n for n in trained if n in (*names, origin.target)].index(origin.target),
+                )
             return [by_name[name] for name in features], by_name.get(origin.target, target)
     expected = sorted({len(layout) for layout in (trained, unlabelled, features) if layout})
     raise ValueError(
@@ -133,15 +154,40 @@ def _line_up(
     )
 
 
-def _respelled(column: Any, levels: list[str | None]) -> Any:
-    """With the model's spelling of each category that differs only as `_words.folded` allows."""
+def _refuse_hidden_labels(sheet: Sheet, model: LinearClassifier, place: int) -> None:
+    """The one column too many may be the target, and not one that training left out."""
+    cells = sheet.read({place: Kind.TEXT}).column(0).unique().to_pylist()
+    if None not in _words.match(cells, _files.class_names(model.classes_)):
+        raise ValueError(
+            f"it has no header, and column {place} could hold the labels or a feature. Add a "
+            "header, or name the labels with --target"
+        )
+
+
+def _recoded(column: Any, spell: Callable[[list[str]], list[str | None]]) -> Any:
     import pyarrow as pa
 
-    column, known = column.combine_chunks(), [level for level in levels if level is not None]
-    found = column.dictionary.to_pylist()
-    pairs = zip(found, _words.match(found, known), strict=True)
-    spelled = [text if place is None else known[place] for text, place in pairs]
-    return pa.array(spelled, "string").dictionary_encode().take(column.indices)
+    column = column.combine_chunks()
+    spelled = pa.array(spell(column.dictionary.to_pylist()), "string")
+    return pa.chunked_array([spelled.dictionary_encode().take(column.indices)])
+
+
+def _with_nulls(column: Any, classes: list[str]) -> Any:
+    return _recoded(
+        column, lambda found: [t if t in classes or not is_missing(t) else None for t in found]
+    )
+
+
+def _respelled(column: Any, levels: list[str | None]) -> Any:
+    """A level of the model's comes first, then a missing value, then a level spelled alike."""
+    known, exact = [level for level in levels if level is not None], set(levels)
+
+    def spell(text: str, place: int | None) -> str | None:
+        if text not in exact and text.lower() in NO_CATEGORY and (None in exact or place is None):
+            return None
+        return text if place is None else known[place]
+
+    return _recoded(column, lambda found: list(map(spell, found, _words.match(found, known))))
 
 
 def _class_places(y: Array, model: LinearClassifier) -> Array:

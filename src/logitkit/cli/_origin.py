@@ -16,6 +16,7 @@ class Origin:
     columns: list[str] = field(default_factory=list)
     has_header: bool = True
     target: str | None = None
+    decimal_comma: bool = False
     zero_based: bool | None = None
     event: int | None = None
     terms: list[int] = field(default_factory=list)

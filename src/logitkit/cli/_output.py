@@ -9,7 +9,7 @@ from pathlib import Path
 from logitkit import _words
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
-_NUMBER = re.compile(r"\s*[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)? *")
+_NUMBER = re.compile(r"\s*[-+]?([0-9]++([.,][0-9]*+)?|\.[0-9]+)([eE][-+]?[0-9]+)? *")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 

@@ -10,8 +10,8 @@ from logitkit._centering import spread
 from logitkit._storage import Array
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|key|index|row|rownames|no|nr|unnamed: \d+)$|^(row|id)[\W_])"
-    r"|[a-z](Id|ID|No|Key)$|^__index_level|(?i:(patient|account|order|serial|case)[\W_]?num)"
+    r"(?i:(^|[\W_])(id|uid|uuid|key)$|^(row|id)([\W_]|$)|^(index|rownames|unnamed: \d+|no\.)$)"
+    r"|[a-z](Id|ID|No|Key)$|^__index_level|(?i:(patient|account|order|serial|case)[\W_]?n(um|o|r))"
 )
 _CODE_NAME = re.compile(r"(?i)(zip|postal|code|type|category|region|status|[\W_]id)$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d$")

@@ -53,6 +53,8 @@ def _run(arguments: Namespace) -> None:
     for note in lesson.notes:
         tell("note", note) if arguments.csv else say(sentence(note))
     weights, offset, clusters = lesson.extras
+    if arguments.sampling_weights and weights is not None and weights.any():
+        weights = weights / abs(weights[weights != 0]).mean()
     options = {name: getattr(arguments, name) for name in ("fit_intercept", "n_jobs")}
     model: Any = (
         lk.FirthLogisticRegression() if arguments.firth else lk.LogisticRegression(C=math.inf)

@@ -78,7 +78,7 @@ def classes_line(classes: Array, origin: Origin, counts: Array | None = None) ->
         shown = [
             f"{name} ({_words.counted(n, 'row')})" for name, n in zip(shown, counts, strict=False)
         ]
-    subject = "Classes" if origin.target is None else f"Classes of {origin.target!r}"
+    subject = f"Classes of {origin.target!r}" if origin.columns else "Classes"
     line = f"{subject}: {', '.join(shown)}{f' and {len(names) - 30:,} more' * (len(names) > 30)}."
     event = event_of(None, classes, origin.event)
     return line if event is None else f"{line} The event that is modelled is {names[event]!r}."

@@ -42,8 +42,12 @@ class Kind(enum.Enum):
     """How a column is to be read."""
 
     AUTO = enum.auto()
+    # The same, but 007 stays as it is.
+    LABEL = enum.auto()
     NUMBER = enum.auto()
     CATEGORY = enum.auto()
+    # Trimmed, with no spelling taken for a missing value.
+    TEXT = enum.auto()
     VERBATIM = enum.auto()
 
 
@@ -68,10 +72,7 @@ class Cells:
     @functools.cached_property
     def fits(self) -> dict[str, Array]:
         """For each decimal mark, the values that are numbers under it."""
-        import pyarrow.compute as pc
-
-        match = pc.match_substring_regex
-        return {mark: np.asarray(match(self.values, rule)) for mark, rule in PATTERNS.items()}
+        return {mark: self._match(rule) for mark, rule in PATTERNS.items()}
 
     @functools.cached_property
     def filled(self) -> Array:
@@ -87,14 +88,20 @@ class Cells:
 
     def are_numbers(self) -> bool:
         """Perhaps with slips, which `numbers` refuses."""
-        import pyarrow.compute as pc
-
-        words, filled = self.words, self.filled
-        dressed = np.asarray(pc.match_substring_regex(self.values, _DRESSED_NUMBER))
+        words, filled, dressed = self.words, self.filled, self._match(_DRESSED_NUMBER)
         return bool(dressed[words].all()) or _words.are_stray(words[filled], self.counts[filled])
 
     def are_mostly_numbers(self) -> bool:
         return bool(2 * self.counts[self.words].sum() < self.counts[self.filled].sum())
+
+    def _match(self, pattern: str) -> Array:
+        import pyarrow.compute as pc
+
+        return np.asarray(pc.match_substring_regex(self.values, pattern))
+
+    def are_padded(self) -> bool:
+        """Whether they are whole numbers, some with leading zeros."""
+        return bool(self._match("^0[0-9]").any() and self._match("^[0-9]+$")[self.filled].all())
 
     def are_booleans(self) -> bool:
         return bool(self._among(("true", "false", *NO_CATEGORY)).all())
@@ -142,11 +149,17 @@ class Cells:
 
         return pa.array(self._among(("true",)), mask=self._among(NO_CATEGORY)).take(self.codes)
 
+    def texts(self) -> Any:
+        """Dictionary-encoded."""
+        return self.values.cast("string").dictionary_encode().take(self.codes)
+
     def categories(self) -> Any:
-        """Dictionary-encoded. 1.0 is 1 and TRUE is True, as they are in a frame."""
+        """Dictionary-encoded. TRUE is True, and among whole numbers 1.0 is 1, as in a frame."""
         import pyarrow.compute as pc
 
-        text = pc.replace_substring_regex(self.values, r"^(-?[0-9]+)[.,]0{1,2}$", r"\1")
+        text = self.values
+        if self._match("^-?[0-9]+([.,]0{1,2})?$")[self.filled].all():
+            text = pc.replace_substring_regex(text, "[.,]0+$", "")
         text = pc.if_else(self._among(("true", "false")), pc.utf8_capitalize(text), text)
         text = pc.if_else(self._among(NO_CATEGORY), None, text)
         return pc.dictionary_encode(text.cast("string")).take(self.codes)

@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
-from itertools import pairwise
+from itertools import takewhile
 from typing import NamedTuple
 
 from logitkit import _words
-from logitkit.io._cells import is_missing, is_number
+from logitkit.io._cells import is_number
+from logitkit.io._header import Expected, is_header
 
 SPACES = " "
 _SEPARATORS = "\t;|,"
@@ -81,9 +81,9 @@ def find_separator(text: bytes) -> str:
 
 
 def find_layout(
-    text: bytes, separator: str, header: bool | None, known: Collection[str], skipped: bool
+    text: bytes, separator: str, header: bool | None, expected: Expected, skipped: bool
 ) -> Layout:
-    """`known` names help to tell a header. If lines were `skipped`, no title is looked for."""
+    """If lines were `skipped`, no title is looked for."""
     rows = first_rows(text, separator)
     if not rows:
         raise ValueError("the file has no rows")
@@ -94,12 +94,18 @@ def find_layout(
     fullest = max(row.filled for row in rows if len(row.cells) == width)
     # A header is full, but for the name of an index. A title is not, even if padded.
     least = max(fullest - 1, min(fullest, 2))
-    full = next(at for at, row in enumerate(rows) if row.filled >= least)
-    for at in [0] if skipped else dict.fromkeys([full, first]):
+    full = [at for at, row in enumerate(rows) if row.filled >= least]
+    bare = [at for at in full if not rows[at].cells[0].startswith("#")]
+    # Known names mark the header, unless what lies above them could be data.
+    openers = takewhile(lambda at: not is_number(rows[at].cells[0]), full[:4])
+    tried = [0] if skipped else dict.fromkeys([*full[:1], *openers])
+    named = [at for at in tried if expected.is_header(rows[at].cells)][:1]
+    for at in [0] if skipped else named or dict.fromkeys([*bare[:1], *full[:1], first]):
         body = [row.cells for row in rows[at + 1 :] if len(row.cells) == width]
-        if header or (header is None and _is_header(rows[at].cells, body, known)):
-            names = _aligned(rows[at].cells, body, width)
-            return Layout(width, names, at, rows[at].stop, body)
+        if header or (
+            header is None and (named or is_header(rows[at].cells, body, expected.levels))
+        ):
+            return Layout(width, _aligned(rows[at].cells, body, width), at, rows[at].stop, body)
     # With no header to end the title, a line of several cells may be a damaged row.
     titles = 0
     while not skipped and titles < first and _is_remark(rows[titles].cells):
@@ -112,40 +118,9 @@ def _is_remark(cells: list[str]) -> bool:
     return cells[0].startswith("#") or (len(cells) == 1 and not is_number(cells[0]))
 
 
-def _is_header(cells: list[str], body: list[list[str]], known: Collection[str]) -> bool:
-    names = {_words.folded(name) for name in known if not is_number(name)}
-    if names and 2 * len(names.intersection(map(_words.folded, cells))) > len(names):
-        return True
-    if not body:
-        return not any(map(is_number, cells))
-    words, new_levels, old_levels, numbers = 0, 0, 0, []
-    for cell, *column in list(zip(cells, *body, strict=False))[:200]:
-        below = [value for value in column if not is_missing(value)]
-        if is_missing(cell) or not below:
-            continue
-        if 2 * sum(map(is_number, below[:20])) <= len(below[:20]):
-            old_levels += cell in below
-            new_levels += cell not in below and 2 * len(set(below)) <= len(below)
-        elif is_number(cell):
-            numbers.append(_words.number_in(cell))
-        else:
-            words += 1
-    like_data = old_levels + len(numbers)
-    # Columns are often named by consecutive years or positions.
-    counts_up = len(numbers) > 1 and all(b - a == 1 for a, b in pairwise(numbers))
-    if words > like_data or not like_data or (counts_up and (words or new_levels > old_levels)):
-        return True
-    positions = counts_up and numbers[0] == 0 and len(numbers) == min(len(cells), 200) > 2
-    if not words and new_levels <= like_data and not positions:
-        return False
-    raise ValueError(
-        f"its first row, {_words.listed(cells, 5)}, could be a header or data. Pass header=True "
-        "or False (--header or --no-header)"
-    )
-
-
 def _aligned(header: list[str], body: list[list[str]], width: int) -> list[str]:
     """A name for each cell of a row."""
+    header = header[1:] if header[0] == "#" and len(header) == width + 1 else header
     header = [re.sub(r"^# ", "", header[0]), *header[1:]]
     lacking = width - len(header)
     if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):

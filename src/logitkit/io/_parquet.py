@@ -9,6 +9,8 @@ MAGIC = b"PAR1"
 
 
 class ParquetSheet(Sheet):
+    typed = True
+
     def __init__(self, content: bytes, dialect: Dialect, max_bytes: int) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
@@ -30,13 +32,14 @@ class ParquetSheet(Sheet):
 
         def prepared(place: int, kind: Kind) -> Any:
             column, types = self.table.column(place), pa.types
-            worded = types.is_dictionary(column.type) or "string" in str(column.type).split("<")[0]
-            if types.is_nested(column.type) and not worded:
+            declared = types.is_dictionary(column.type)
+            if types.is_nested(column.type) or (declared and kind is Kind.AUTO):
                 return column
-            if kind is Kind.AUTO and types.is_dictionary(column.type):
-                return column
-            if worded or kind in (Kind.CATEGORY, Kind.VERBATIM):
-                return pc.fill_null(column.cast("string"), "")
+            worded = "string" in str(column.type) or (
+                kind is Kind.LABEL and column.type == "binary"
+            )
+            if declared or worded or kind in (Kind.CATEGORY, Kind.TEXT, Kind.VERBATIM):
+                return pc.fill_null(column.cast("string"), "" if kind is Kind.VERBATIM else "\\N")
             inexact = types.is_decimal(column.type) or types.is_null(column.type)
             return column.cast("float64") if inexact else column
 

@@ -39,12 +39,17 @@ class Sheet:
 
     names: list[str]
     has_header = True
-    separator = ""
+    # Whether 1.234 needs proof that its point is a decimal one.
+    doubts_points = False
+    # Whether the file itself says that a column is text.
+    typed = False
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect, self.notes = dialect, list[str]()
         # For each column of text that is mostly numbers, one of its words.
         self.mixed: dict[str, str] = {}
+        # Columns of whole numbers that were written with leading zeros.
+        self.padded: set[str] = set()
         # The decimal marks that some column can only be read by.
         self.proven: set[str] = set()
 
@@ -80,15 +85,21 @@ class Sheet:
             if kind is Kind.VERBATIM or columns[place].type != pa.string():
                 continue
             cells = Cells(self.names[place], columns[place])
-            if kind is not Kind.CATEGORY and cells.are_booleans() and cells.filled.any():
+            guessed = kind in (Kind.AUTO, Kind.LABEL)
+            if guessed and cells.are_padded():
+                self.padded.add(cells.name)
+                guessed = kind is Kind.AUTO and not self.typed
+            if kind is Kind.TEXT:
+                columns[place] = cells.texts()
+            elif (guessed or kind is Kind.NUMBER) and cells.are_booleans() and cells.filled.any():
                 columns[place] = cells.booleans()
-            elif kind is Kind.NUMBER or (kind is Kind.AUTO and cells.are_numbers()):
-                cells.refuse_words(_AS_CATEGORIES if kind is Kind.AUTO else "Correct that")
+            elif kind is Kind.NUMBER or (guessed and cells.are_numbers()):
+                cells.refuse_words(_AS_CATEGORIES if guessed else "Correct that")
                 numbers[place] = cells
                 self.proven.update(cells.marks if len(cells.marks) == 1 else ())
             else:
                 columns[place] = cells.categories()
-                if kind is Kind.AUTO and cells.are_mostly_numbers():
+                if guessed and cells.are_mostly_numbers():
                     self.mixed[cells.name] = cells.example(cells.words)
         marks = {place: self._decimal_mark(cells) for place, cells in numbers.items()}
         columns |= {place: cells.numbers(marks[place]) for place, cells in numbers.items()}
@@ -106,7 +117,7 @@ class Sheet:
         if len(self.proven) == 1:
             return next(iter(self.proven))
         doubtful = cells.marked(",")
-        if self.separator == ";" or self.proven:
+        if self.doubts_points or self.proven:
             doubtful = doubtful | cells.marked(".")
         if doubtful.any():
             raise ValueError(

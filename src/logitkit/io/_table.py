@@ -12,6 +12,7 @@ from logitkit._extras import require
 from logitkit._storage import Array
 from logitkit.io import _parquet
 from logitkit.io._cells import Kind
+from logitkit.io._header import Expected
 from logitkit.io._sheet import Dialect, Sheet
 from logitkit.io._source import MAX_BYTES, Source, named_errors, read_bytes
 from logitkit.io._text import TextSheet
@@ -46,8 +47,7 @@ def read_table(
     """
     dialect = Dialect(separator, decimal, header, skip_rows, encoding)
     with named_errors(path):
-        known = [target] if isinstance(target, str) else []
-        sheet = open_sheet(read_bytes(path, max_bytes), dialect, known, max_bytes)
+        sheet = open_sheet(read_bytes(path, max_bytes), dialect, Expected.target(target), max_bytes)
         place = None if target is None else sheet.find(target)
         table = sheet.read(choose_columns(sheet, place, categorical, drop))
         for mixed, word in sheet.mixed.items():
@@ -68,11 +68,11 @@ def read_table(
         return table.drop_columns([name]), y
 
 
-def open_sheet(content: bytes, dialect: Dialect, known: Collection[str], max_bytes: int) -> Sheet:
+def open_sheet(content: bytes, dialect: Dialect, expected: Expected, max_bytes: int) -> Sheet:
     require("tables", "reading tables needs pyarrow", "pyarrow.csv")
     if content.startswith(_parquet.MAGIC) and b"\0" in content[:1000]:
         return _parquet.ParquetSheet(content, dialect, max_bytes)
-    return TextSheet(content, dialect, known)
+    return TextSheet(content, dialect, expected)
 
 
 def choose_columns(
@@ -88,7 +88,11 @@ def choose_columns(
     if target in dropped:
         raise ValueError("the target cannot be dropped")
     kinds = {
-        place: Kind.CATEGORY if place in as_categories else Kind.AUTO
+        place: Kind.CATEGORY
+        if place in as_categories
+        else Kind.LABEL
+        if place == target
+        else Kind.AUTO
         for place in range(len(sheet.names))
         if place not in dropped
     }

@@ -1,18 +1,18 @@
 """CSV and its like. Arrow parses the text, once its layout is known and its padding is gone."""
 
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
 from logitkit import _words
 from logitkit.io import _layout
 from logitkit.io._cells import NO_NUMBER, PATTERNS, Kind
+from logitkit.io._header import Expected
 from logitkit.io._sheet import Dialect, Sheet, distinct_names
 from logitkit.io._source import as_utf8
 
-_WHOLE = re.compile(r"-?[0-9]{1,9}")
-_PLAIN = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,8})")
+_PLAIN = re.compile(r"-?(?!0[0-9])([0-9]++(\.[0-9]*+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _BY_MARK = {mark: re.compile(pattern) for mark, pattern in PATTERNS.items()}
 _NULLS = {form(word) for word in NO_NUMBER for form in (str, str.upper, str.title)} | {"NaN"}
 _TOTALS = ("total", "totals", "grandtotal", "sum")
@@ -20,25 +20,28 @@ _QUOTED = rb'"(?:[^"]++|"")*+'
 
 
 class TextSheet(Sheet):
-    def __init__(self, content: bytes, dialect: Dialect, known: Collection[str]) -> None:
+    def __init__(self, content: bytes, dialect: Dialect, expected: Expected) -> None:
         super().__init__(dialect)
         text = as_utf8(content, dialect.encoding)
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         _refuse_other_formats(text)
-        skipped = dialect.skip_rows or 0
+        skipped = min(dialect.skip_rows or 0, len(text))
         # Skipped and empty lines stay as bare line ends, so that messages count lines rightly.
         *above, text = text.split(b"\n", skipped)
         text = b"\n" * len(above) + text
         self.separator = separator = dialect.separator or _layout.find_separator(text)
+        self.doubts_points = separator == ";"
         self._separator = "\t" if separator == _layout.SPACES else separator
-        self.text = _tidied(text, separator)
+        self.text = self._without_empty_rows(_tidied(text, separator))
         self.layout = _layout.find_layout(
-            self.text, self._separator, dialect.header, known, dialect.skip_rows is not None
+            self.text, self._separator, dialect.header, expected, dialect.skip_rows is not None
         )
         # The line end above the data, or else the start of the text.
         self._before_data = max(self.layout.start - 1, 0)
         self._has_quotes = self.text.find(b'"', self.layout.start) >= 0
+        # A block must hold a whole row, and wide tables need many rows in one to be quick.
+        self._block = min(max(2**20, 2**12 * self.layout.width, len(self.text) // 16), 2**30)
         self.has_header = self.layout.header is not None
         self.names = distinct_names(self._without_padding())
         if self.layout.titles:
@@ -46,6 +49,22 @@ class TextSheet(Sheet):
             title = self._show(_layout.first_rows(self.text, self._separator)[0].start)
             self.notes.append(f"passed over {lines} above the table, from {title}")
         self._refuse_totals()
+        self._refuse_second_header()
+
+    def _without_empty_rows(self, text: bytes) -> bytes:
+        edge, places = re.escape(self._separator.encode()), []
+
+        def emptied(row: re.Match[bytes]) -> bytes:
+            # A single column's missing value is written so.
+            if row[0] == b'\n""':
+                return row[0]
+            places.extend([row.start()] * bool(row[0].strip()))
+            return b"\n"
+
+        tidy = re.sub(rb'\n(?:[ \t%b]|"")++(?=\n)' % edge, emptied, text)
+        if places:
+            self.notes.append(f"passed over {_words.counted(len(places), 'row')} of empty cells")
+        return tidy
 
     def _without_padding(self) -> list[str]:
         """The names. Separators at the end of every line make no columns."""
@@ -66,21 +85,36 @@ class TextSheet(Sheet):
             if suspect and self.text.count(word.encode(), self.layout.start) == 1:
                 raise ValueError(f"its last row holds totals ({word!r}), not data; remove it")
 
+    def _refuse_second_header(self) -> None:
+        """As where files were joined."""
+        start = self.layout.start
+        line = self.text[self.text.rfind(b"\n", 0, self._before_data) + 1 : start]
+        if self.has_header and self.dialect.header is None and len(self.names) > 1:
+            at = self.text.find(b"\n" + line, self._before_data) + 1
+            if at:
+                raise ValueError(f"line {self._line(at)} repeats the header; remove it")
+
     def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
         import pyarrow as pa
 
         samples = [set(cells) - _NULLS for cells in zip(*self.layout.sample, strict=True)]
         types = [self._quick_type(cells) for cells in samples] or ["string"] * len(self.names)
         point_is_safe = self.dialect.decimal == "." or not (
-            self.dialect.decimal or self.separator == ";" or "," in self.proven
+            self.dialect.decimal or self.doubts_points or "," in self.proven
+        )
+        # Arrow would take 0x1F for a whole number, but not for a float.
+        start = self.layout.start
+        hexadecimal = any(
+            self.text.find(x, start) >= 0 and b"0" + x in self.text for x in (b"x", b"X")
         )
         quick, wider = {}, {}
         for place, kind in kinds.items():
-            chosen = types[place] if kind in (Kind.AUTO, Kind.NUMBER) else "string"
+            chosen = types[place] if kind in (Kind.AUTO, Kind.LABEL, Kind.NUMBER) else "string"
             if chosen == "doubtful":
                 chosen = "float64" if point_is_safe else "string"
             quick[place] = chosen
             wider[place] = chosen.replace("int32", "float64" if point_is_safe else "string")
+        quick = wider if hexadecimal else quick
         # Arrow reads plain numbers fastest, but later rows may belie the sample.
         for attempt in [quick] if wider == quick else [quick, wider]:
             with suppress(pa.ArrowInvalid):
@@ -103,6 +137,9 @@ class TextSheet(Sheet):
         try:
             table = self._read_csv(types)
         except pa.ArrowInvalid as error:
+            if "straddl" in str(error) and self._block < 2**30:
+                self._block = 2**30
+                return self._parse(types)
             if "conversion error" not in str(error):
                 self._refuse_open_quote()
                 self._refuse_ragged_row()
@@ -116,13 +153,11 @@ class TextSheet(Sheet):
         from pyarrow import csv
 
         body, width = pa.py_buffer(self.text)[self._before_data :], self.layout.width
-        # A block must hold a whole row, and wide tables need many rows in one to be quick.
-        block = min(max(2**20, 2**12 * width, len(body) // 16), 2**30)
         return csv.read_csv(
             pa.BufferReader(body),
             csv.ReadOptions(
                 use_threads=not on_bad_row,
-                block_size=block,
+                block_size=self._block,
                 column_names=list(map(str, range(width))),
             ),
             csv.ParseOptions(
@@ -184,8 +219,8 @@ def _refuse_other_formats(text: bytes) -> None:
 
 
 def _tidied(text: bytes, separator: str) -> bytes:
-    """With a last line end, nothing on empty rows, no padding before a quote, and a tab for each
-    run of spaces if those are the separator."""
+    """With a last line end, no padding before a quote, and a tab for each run of spaces if those
+    are the separator."""
     text = text if text.endswith(b"\n") else text + b"\n"
     edge = re.escape(separator.encode())
     if separator == _layout.SPACES:
@@ -193,4 +228,4 @@ def _tidied(text: bytes, separator: str) -> bytes:
         text = re.sub(rb'(%b")|[ \t]+' % _QUOTED, lambda found: found[1] or b"\t", text)
     elif b'"' in text and b' "' in text and re.search(rb'[%b\n] +"' % edge, text):
         text = re.sub(rb'(?<![^%b\n]) *(%b")' % (edge, _QUOTED), rb"\1", text)
-    return re.sub(rb'\n(?:[ \t%b]|"")++(?=\n)' % edge, b"\n", text)
+    return text

@@ -37,6 +37,7 @@ def odds_ratios(
         raise TypeError(
             f"plot.odds_ratios takes model.summary(X, y), not a {type(summary).__name__}"
         )
+    terms = None if terms is None else np.ravel(terms).tolist()
     table, first = summary.to_dict(), int(summary._estimates.intercept)
     if unknown := [term for term in terms or () if term not in summary.names]:
         raise ValueError(f"the summary has no terms {_words.listed(unknown)}")

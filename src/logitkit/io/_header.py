@@ -1,0 +1,65 @@
+"""Whether a row names the columns, judged by the rows below it."""
+
+from collections.abc import Collection
+from itertools import pairwise
+from typing import NamedTuple
+
+from logitkit import _words
+from logitkit.io._cells import is_missing, is_number
+
+_MOST_COLUMNS, _MOST_ROWS = 200, 20
+
+
+class Expected(NamedTuple):
+    """What the caller already knows: some columns' names, and some cells of the data."""
+
+    names: Collection[str] = ()
+    levels: Collection[str] = ()
+
+    @classmethod
+    def target(cls, column: str | int | None) -> "Expected":
+        return cls([column] if isinstance(column, str) and not is_number(column) else [])
+
+    def is_header(self, cells: list[str]) -> bool:
+        """Names that are numbers could be cells of the data, so then all must be there."""
+        names = set(map(_words.folded, self.names))
+        found = names.intersection(map(_words.folded, cells if names else ()))
+        return 2 * len(found) > len(names) and (found == names or not all(map(is_number, found)))
+
+
+def is_header(cells: list[str], body: list[list[str]], levels: Collection[str]) -> bool:
+    if not body:
+        return not any(is_number(cell) or cell in levels for cell in cells)
+    words, new_levels, old_levels, numeric = 0, 0, 0, []
+    columns = zip(cells[:_MOST_COLUMNS], *body, strict=False)
+    for place, (cell, *column) in enumerate(columns):
+        below = [value for value in column if not is_missing(value)]
+        if is_missing(cell) or not below:
+            continue
+        if 2 * sum(map(is_number, below[:_MOST_ROWS])) <= len(below[:_MOST_ROWS]):
+            seen = cell in below or cell in levels
+            old_levels += seen
+            new_levels += not seen and 2 * len(set(below)) <= len(below)
+        elif is_number(cell):
+            numeric.append(place)
+        else:
+            words += 1
+    like_data = old_levels + len(numeric)
+    scale = _is_scale(cells, numeric) and not any(_is_scale(row, numeric) for row in body[:5])
+    if words > like_data or not like_data or (scale and (words or new_levels > old_levels)):
+        return True
+    if not words and new_levels <= like_data and (old_levels or not scale):
+        return False
+    raise ValueError(
+        f"its first row, {_words.listed(cells, 5)}, could be a header or data. Pass header=True "
+        "or False (--header or --no-header)"
+    )
+
+
+def _is_scale(cells: list[str], places: list[int]) -> bool:
+    """Columns are often named by positions, years or wavelengths."""
+    numbers = [_words.number_in(cells[place]) for place in places]
+    steps = [after - before for before, after in pairwise(numbers)]
+    if not steps or not all(step > 0 for step in steps):
+        return False
+    return len(steps) > 6 or (len(set(steps)) == 1 and (len(steps) > 1 or 1900 < numbers[0] < 2100))
