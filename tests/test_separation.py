@@ -90,6 +90,11 @@ def test_hundreds_of_small_problems():
     assert 200 < separated < 300
 
 
+def test_most_rows_at_the_centre():
+    x, y = np.r_[np.zeros(9), np.ones(12)][:, None], np.r_[[0, 1, 2] * 3, [0, 1] * 6]
+    assert blamed(x, y)[1] == ["0"]
+
+
 def test_only_the_culprits_are_named():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(3000, 8)), columns=list("abcdefgh"))

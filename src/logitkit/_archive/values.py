@@ -12,6 +12,7 @@ class Unsavable(Exception):
 
 
 def to_json(value: Any) -> Any:
+    value = float(value) if isinstance(value, np.floating) else value
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, int | float | str):
         return value

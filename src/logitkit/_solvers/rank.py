@@ -74,10 +74,8 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
         return found
     # Rows of equal length have the same dependences, and no outlier can hide the others.
     squares = design.column_sums(np.ones((1, n)), squared=True)
-    lengths = design.row_sums(1 / np.maximum(squares, 1e-290), squared=True)[:, 0]
-    return search(
-        design, slice(None), weights / np.maximum(lengths / (np.median(lengths) + 1e-290), 1)
-    )
+    lengths = design.row_sums(1 / np.maximum(squares, 1e-290), squared=True)[:, 0] + 1 / n
+    return search(design, slice(None), weights / np.maximum(lengths / np.median(lengths), 1))
 
 
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:
