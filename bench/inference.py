@@ -25,10 +25,12 @@ def _covertype(_: int) -> Labelled:
 
 
 def _correlated(n: int, p: int, seed: int) -> Labelled:
+    """With an even seed, a third of the columns are indicators."""
     random = np.random.default_rng(seed)
     n, p = n + n * seed // 40, p + seed // 2
     X = random.normal(size=(n, p)) + random.normal(size=(n, 1)) / 2
-    X[:, : p // 3] = X[:, : p // 3] > 1
+    indicators = 0 if seed % 2 else p // 3
+    X[:, :indicators] = X[:, :indicators] > 1
     return X, (X @ random.normal(size=p) / np.sqrt(p) + random.logistic(size=n) > 1).astype(float)
 
 

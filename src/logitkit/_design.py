@@ -232,6 +232,13 @@ class Design:
         matrix = self._for_columns(columns).squared() if squared else self._for_columns(columns)
         return self._scores(matrix, weights.T, np.zeros(columns), np.empty((self.n_rows, columns)))
 
+    def few_rows_with(self, columns: Array) -> Array | None:
+        """The rows in which some of the `columns` are off centre, unless they are many."""
+        used = np.zeros((self.n_features, 1))
+        used[columns] = 1
+        rows = np.flatnonzero(self.row_sums(used, squared=True)[:, 0] > 0)
+        return rows if len(rows) < self.n_rows / 4 else None
+
     def margins(self, theta: Array, out: Array | None = None) -> Array:
         """Columns x rows, for (features + 1) x columns."""
         out = np.empty((theta.shape[1], self.n_rows)) if out is None else out

@@ -11,6 +11,7 @@ import numpy as np
 from logitkit._centering import spread
 from logitkit._core import Targets
 from logitkit._design import Design
+from logitkit._loss import select
 from logitkit._storage import Array
 
 # A move under this share of its terms is rounding.
@@ -51,12 +52,9 @@ def moves_of(design: Design, labels: Array, directions: Array) -> Array:
 
 def moved_pairs(design: Design, labels: Array, direction: Array) -> tuple[Array, Array, Array]:
     """The classes, the rows and the moves, where one direction makes any."""
-    rows = None
-    if not direction[:, -1].any():
-        # It most often has rare columns alone.
-        used = direction[:, :-1].any(axis=0).astype(float)[:, None]
-        rows = np.flatnonzero(design.row_sums(used, squared=True)[:, 0] > 0)
-    if rows is None or not 0 < len(rows) < design.n_rows / 4:
+    # It most often has rare columns alone.
+    rows = None if direction[:, -1].any() else design.few_rows_with(direction[:, :-1].nonzero()[1])
+    if rows is None or not len(rows):
         rows = np.arange(design.n_rows)
     else:
         design, labels = design.take(rows), labels[rows]
@@ -89,14 +87,15 @@ class Runaway(NamedTuple):
 
     def follow(self, design: Design, targets: Targets, theta: Array) -> None:
         """Move `theta` until those leads are certain."""
-        margins = class_margins(design, targets, theta)
-        leads = margins[sides_of(targets)[self.rows], self.rows] - margins[self.classes, self.rows]
+        rows, places = np.unique(self.rows, return_inverse=True)
+        margins = class_margins(design.take(rows), select(targets, rows), theta)
+        leads = margins[sides_of(targets)[self.rows], places] - margins[self.classes, places]
         theta += max(((_CERTAIN - leads) / self.moves).max(), 0) * self.direction
 
 
 def find_runaway(design: Design, targets: Targets, penalty: Array) -> Runaway | None:
     """The commonest separation: unpenalised columns of one sign that some class never has."""
-    labels, classes = sides_of(targets), np.arange(max(targets.columns, 2))[:, None]
+    labels, classes = sides_of(targets), np.arange(max(targets.columns, 2), dtype=np.int32)[:, None]
     design, sample = design.in_double(), spread(design.n_rows, 500 * len(classes), None)
     for part, own in ((design.take(sample), labels[sample]), (design, labels)):
         squares = part.column_sums((own == classes).astype(np.float32), squared=True)

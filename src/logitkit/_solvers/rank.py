@@ -64,12 +64,20 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
             gram = design.hessian(weights[rows], in_play[:, rows].astype(float), np.zeros(side))[0]
         return _of_gram(mirrored(gram), side, intercept, design)
 
-    sample = np.arange(0, n, n // (3 * side * columns + 200) + 1)
-    if len(sample) < n / 4:
-        found = search(design.take(sample), sample, weights)
+    rows = np.arange(0, n, n // (3 * side * columns + 200 + n // 300) + 1)
+    rare = None
+    if len(rows) < n / 4:
+        found = search(design.take(rows), rows, weights)
         if not len(found.dependent):
             return found
-    found = search(design, slice(None), weights)
+        # What a sample misses is mostly rare columns. Rows without those can add nothing.
+        if not found.basis[side - 1 :: side].any():
+            rare = design.few_rows_with(found.columns(side))
+    if rare is None:
+        found = search(design, slice(None), weights)
+    else:
+        rows = np.union1d(rows, rare)
+        found = search(design.take(rows), rows, weights)
     if np.count_nonzero(found.basis) == len(found.dependent):
         return found
     # Rows of equal length have the same dependences, and no outlier can hide the others.

@@ -53,9 +53,11 @@ class Contest(NamedTuple):
 
     def separation(self, slack: Array | float) -> Separation | None:
         """Where there is one, the rows' probabilities of the beaten classes are under `slack`."""
-        own = np.arange(len(self.margins))[:, None] == self.labels
+        own = np.arange(len(self.margins), dtype=np.int32)[:, None] == self.labels
         top = self.margins.max(axis=0)
-        if self.alone and ((self.margins < top) != own).all():
+        # A few rows most often show that not all are right.
+        spans = slice(100), slice(None)
+        if self.alone and all(((self.margins[:, s] < top[s]) != own[:, s]).all() for s in spans):
             return Separation(~own, self._blame_for_all(own, top - self.margins))
         top += np.log(np.minimum(2 * slack, 0.9))
         in_play = own | (self.margins > top)

@@ -18,6 +18,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
+    if argv is None:
+        sys.meta_path.insert(0, _NoPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -42,6 +44,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell("error", str(error) or "there is not enough memory")
         return 1
     return 0
+
+
+class _NoPandas:
+    """Arrow imports pandas, if it can, only to ask about types. Most fits take less time."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the logitkit command does not use pandas", name=name)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -18,7 +18,8 @@ Source: TypeAlias = PathLike | IO[bytes]
 MAX_BYTES = 2**33
 _CHUNK_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-_RANKS = {"utf_8": 0, "utf_16": 0, "cp1252": 1}
+_NARROW_FIRST = {"utf_8": 0, "utf_16": 0, "cp1252": 1}
+_WIDE_FIRST = {"utf_8": 3, "cp1252": 3}
 
 
 def name_of(source: Source) -> str:
@@ -110,7 +111,6 @@ def as_utf8(content: bytes, encoding: str | None = None) -> bytes:
             "its encoding with encoding= (--encoding)"
         )
     # Its ranking distrusts symbols, but bytes that are valid UTF-8 are hardly ever anything else.
-    best = min(
-        found, key=lambda one: (str(one).count("\0", 0, 99) > 9, _RANKS.get(one.encoding, 2))
-    )
-    return str(best).encode()
+    ranks = _WIDE_FIRST if content.count(0, 0, 99) > 9 else _NARROW_FIRST
+    best = min(found, key=lambda match: ranks.get(match.encoding, 2))
+    return content if best.encoding == "utf_8" and not best.bom else str(best).encode()
