@@ -76,6 +76,16 @@ def test_every_estimator(model, dropped, convert):
     assert model.term_names_.tolist() == terms
 
 
+@each_library
+def test_numbers_of_mixed_types_lose_nothing(convert):
+    frame = pd.DataFrame({"a": X["age"] + 2**24, "b": X["change"], "c": X["age"] % 7})
+    frame = frame.astype({"a": "i4", "b": "f4", "c": "u1"})
+    expected = lk.LogisticRegression().fit(frame.to_numpy(float), y)
+    assert_allclose(lk.LogisticRegression().fit(convert(frame), y).coef_, expected.coef_)
+    with pytest.raises(ValueError, match=r"NaN at row 0, column 2 \('c'\)"):
+        expected.predict(convert(frame.assign(c=pd.array([None, *range(299)], "Int16"))))
+
+
 def test_a_path_names_terms():
     path = lk.logistic_path(X, y, [0.1, 1])
     assert path.coefficients(["city=Oslo"])[1, 0, 0] == path.model(1).coef_[0, 4] != 0

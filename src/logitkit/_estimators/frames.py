@@ -1,6 +1,7 @@
 """X's columns, split into numbers and categories. Frames are read through narwhals."""
 
 import functools
+import re
 from collections.abc import Collection
 from datetime import date, time, timedelta
 from numbers import Number
@@ -11,6 +12,8 @@ import numpy as np
 from logitkit import _words
 from logitkit._estimators import inputs
 from logitkit._storage import Array, Csr, Data
+
+_NUMBER_TYPE = re.compile(r"(?i)u?int(8|16|32)|int64|float(32|64)?|double")
 
 
 class Categories(NamedTuple):
@@ -34,17 +37,15 @@ class Columns(NamedTuple):
         return self.numbers.shape[0], self.numbers.shape[1] + len(self.categories)
 
 
-def split(X: Any, categorical: Collection[int] | None = None) -> Columns:
+def split(X: Any, names: Array | None, categorical: Collection[int] | None = None) -> Columns:
     """A fitted model says which columns are `categorical`; before that, their types decide."""
     if type(X) in (np.ndarray, Csr):
         return Columns(inputs.check_X(X), {}, None)
-    names = inputs.feature_names(X)
-    if hasattr(X, "iloc") and X.ndim == 2 and not categorical:
-        plain = all(dtype.kind in "iufc" or dtype == np.bool_ for dtype in set(X.dtypes))
-        frame = None if plain else as_frame(X)
-    else:
-        frame = as_frame(X)
+    frame = None if not categorical and _is_all_numbers(X) else as_frame(X)
     if frame is None:
+        # Arrow's own conversion writes across the rows, which is several times slower.
+        is_arrow = names is not None and type(X).__module__.startswith("pyarrow")
+        X = _side_by_side([np.asarray(cells) for cells in X.columns], X.num_rows) if is_arrow else X
         return Columns(inputs.check_X(X), {}, names)
     inputs.check_shape(frame.shape)
     numbers, categories = [], {}
@@ -55,6 +56,18 @@ def split(X: Any, categorical: Collection[int] | None = None) -> Columns:
         else:
             numbers.append(cells)
     return Columns(_side_by_side(numbers, len(frame)), categories, names)
+
+
+def _is_all_numbers(X: Any) -> bool:
+    """By the frame's own types. A look at each column through narwhals is slow on thousands."""
+    if hasattr(X, "iloc"):
+        # Only NumPy's booleans have no missing value.
+        return X.ndim != 2 or all(one.kind in "iufc" or one == np.bool_ for one in set(X.dtypes))
+    library = type(X).__module__.partition(".")[0]
+    if library not in ("polars", "pyarrow") or not hasattr(X, "columns"):
+        return False
+    types = X.dtypes if library == "polars" else X.schema.types
+    return all(_NUMBER_TYPE.fullmatch(str(one)) for one in set(types))
 
 
 def as_frame(X: Any) -> Any:

@@ -29,7 +29,7 @@ class Given(NamedTuple):
         offset: Any = None,
         partial: bool = False,
     ) -> "Given":
-        columns = frames.split(X)
+        columns = frames.split(X, inputs.feature_names(X))
         data, names = columns.numbers, columns.names
         n = data.shape[0]
         classes, numbers = labels.encode(labels.check_y(y, n))

@@ -156,14 +156,17 @@ def _column_label(column: int, names: Array | None) -> str:
 
 def feature_names(X: Any) -> Array | None:
     """A frame's column names, as text, unless none is text."""
+    if type(X) in (np.ndarray, Csr):
+        return None
     if type(X).__name__ == "LazyFrame":
         raise TypeError("X is a lazy frame; pass X.collect()")
     # Arrow's `columns` are its data, and pandas serves any column as an attribute.
     is_arrow = hasattr(X, "column_names") and not hasattr(X, "iloc")
-    names = getattr(X, "column_names" if is_arrow else "columns", None)
-    if names is None or not any(isinstance(name, str) for name in names):
+    names: Any = getattr(X, "column_names" if is_arrow else "columns", None)
+    names = names.tolist() if hasattr(names, "tolist") else names or []
+    if not any(isinstance(name, str) for name in names):
         return None
-    return np.array([str(name) for name in names], dtype=object)
+    return np.array(list(map(str, names)), dtype=object)
 
 
 def check_names(fitted: Array, given: Array) -> None:

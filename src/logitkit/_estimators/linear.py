@@ -111,13 +111,13 @@ class LinearClassifier(Estimator):
         if type(X) in (np.ndarray, Csr) and not encoding:
             shape = (data := inputs.check_X(X)).shape
         else:
-            names = inputs.feature_names(X) if hasattr(self, "feature_names_in_") else None
-            if names is not None:
+            names = inputs.feature_names(X)
+            if names is not None and hasattr(self, "feature_names_in_"):
                 inputs.check_names(self.feature_names_in_, names)
             if encoding and encoding.factors and not hasattr(X, "columns"):
                 wanted = _words.listed(map(encoding.label, encoding.factors))
                 raise ValueError(f"X must be a frame, as the model has categories in {wanted}")
-            columns = frames.split(X, encoding.factors if encoding else ())
+            columns = frames.split(X, names, encoding.factors if encoding else ())
             data, shape = columns.numbers, columns.shape
         if shape[1] != self.n_features_in_:
             raise ValueError(
