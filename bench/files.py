@@ -141,7 +141,7 @@ _EVERY = [
 CASES: dict[str, Case] = {
     # The `fit` group's search found that no other solver gets there sooner.
     "train-covertype": partial(
-        race_command, _write_covertype, False, [("newton-cholesky", "float64", 1e-5)]
+        race_command, _write_covertype, False, [("newton-cholesky", "float64", 2e-6)]
     ),
     "train-covertype-binary": partial(race_command, _write_covertype, True, _EVERY),
     "train-measurements": partial(race_command, _write_measurements, False, _EVERY),
