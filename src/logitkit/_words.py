@@ -1,6 +1,7 @@
 """Values as text: naming, ordering and matching them, and telling words from mistyped numbers."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -33,8 +34,6 @@ def natural_order(level: str | None) -> tuple[int, float, str]:
 
 def folded(text: str) -> str:
     """What is left of a name or label without its letter case, spacing and final full stop."""
-    import unicodedata
-
     text = unicodedata.normalize("NFKC", text).casefold().strip()
     number = number_in(text)
     if abs(number) < 2**53:

@@ -3,6 +3,7 @@
 import enum
 import functools
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -55,12 +56,19 @@ class Cells:
     """A column of text. The work is done once for each distinct value."""
 
     def __init__(self, name: str, column: Any) -> None:
+        import pyarrow as pa
         import pyarrow.compute as pc
 
         encoded = pc.dictionary_encode(column.cast("large_string").combine_chunks())
         self.name, self.codes = name, encoded.indices.to_numpy()
-        values = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFC"))
-        self.values = pc.replace_substring_regex(values, "[\u00a0\u2009\u202f]", " ")
+        values = encoded.dictionary
+        if not np.asarray(pc.string_is_ascii(values)).all():
+            # Asked to compose accents, older versions of Arrow take them apart.
+            composed = [unicodedata.normalize("NFC", text) for text in values.to_pylist()]
+            values = pc.replace_substring_regex(
+                pa.array(composed, values.type), "[\u00a0\u2009\u202f]", " "
+            )
+        self.values = pc.utf8_trim_whitespace(values)
         self._lower = pc.utf8_lower(self.values)
 
     def _among(self, spellings: tuple[str, ...]) -> Array:

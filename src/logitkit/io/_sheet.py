@@ -1,6 +1,7 @@
 """A table whose column names are known, and whose columns can be read as the caller wishes."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -129,8 +130,6 @@ class Sheet:
 
 def distinct_names(names: Iterable[str]) -> list[str]:
     """An unnamed column is called by its position, and a repeated name gets a count."""
-    import unicodedata
-
     names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
     taken, repeats, result = set(names), Counter[str](), []
     for place, name in enumerate(names):
