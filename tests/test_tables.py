@@ -123,6 +123,10 @@ def test_codes_stay_as_they_are():
     ]
 
 
+def test_a_column_that_is_not_read_proves_no_decimal_mark():
+    assert read('bmi,picks\n20.317,"1,2"\n', drop="picks").to_pydict() == {"bmi": [20.317]}
+
+
 def test_long_cells():
     cells = ["w"] * 400 + ["1" * 3_000_000 + "x", "w"]
     assert read("a,b\n" + "".join(f"{cell},1\n" for cell in cells))["a"].to_pylist() == cells
@@ -164,6 +168,11 @@ def test_the_target_and_the_chosen_columns():
             {"c": ["u"] * 2, "400": [1, 1], "410": [5, 5], "420": [2, 2]},
         ),
         ('a\n1\n""\n3\n', {"a": [1, None, 3]}),
+        ("a,a,a,a\n1,2,3,4\n", {"a": [1], "a (2)": [2], "a (3)": [3], "a (4)": [4]}),
+        ("?,?\n1,2\n", {"x0": [None, 1], "x1": [None, 2]}),
+        ("1,5;a;no\n2,5;a;no\n", {"x0": [1.5, 2.5], "x1": ["a", "a"], "x2": ["no", "no"]}),
+        ("Survey, spring\na,b,c\n1,2,3\n4,5,9\n", {"a": [1, 4], "b": [2, 5], "c": [3, 9]}),
+        ('a,b\n1,"x\n,\ny"\n,\n2,z\n', {"a": [1, 2], "b": ["x\n,\ny", "z"]}),
         ("a,b\n1,\n2,\n", {"a": [1, 2], "b": [None, None]}),
     ],
 )
@@ -201,6 +210,7 @@ MISTAKES = {
     "has '<0.1' in row 1": "a,state\n" + "<0.1,x\n1,y\n" * 9,
     "has '0x1F'": with_line(399, "0x1F,1,Oslo,True,0,ill"),
     "'id', '2019', '2020', could be": "id,2019,2020\na,1,2\nb,3,7\n",
+    "'0', '1', 'y', could be": "0,1,y\n" + "0.5,0.2,no\n0.1,0.7,yes\n" * 9,
     "mixes the units": "a,state\n5%,x\n0.5,y\n",
     "line 390 has 3 cells, but the table has 6": with_line(390, "1,2,Oslo"),
     "line 3 has 7 cells": with_line(3, "1,2,Lyon, Rhône,True,0,ill"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from logitkit import _words
 from logitkit._estimators import inputs
+from logitkit._numerals import is_number
 from logitkit._storage import Array, Csr, Data
 
 _NUMBER_TYPE = re.compile(r"(?i)u?int(8|16|32)|int64|float(32|64)?|double")
@@ -170,11 +171,11 @@ def _refuse_false_categories(name: str, codes: Array, values: list[Any]) -> None
         if issubclass(kind, date | time | timedelta) or kind.__name__ == "Period":
             raise _unusable(name, kind.__name__)
     counts = np.bincount(codes, minlength=len(values)) * [value is not None for value in values]
-    numbers = np.array([_words.number_in(str(value)) for value in values])
-    is_word = np.isnan(numbers) & (counts > 0)
-    if not is_word.any() and np.count_nonzero(numbers % 1 > 0) > 20:
+    texts = [str(value).strip() for value in values]
+    is_word = np.array([not is_number(text) for text in texts]) & (counts > 0)
+    if not is_word.any() and sum(not text.isdigit() for text in texts) > 20:
         raise ValueError(
-            f"Column {name!r} of X holds decimal numbers as text. Convert it, or give it a "
+            f"Column {name!r} of X holds numbers as text. Convert it, or give it a "
             "categorical type if it holds categories"
         )
     if _words.are_stray(is_word[counts > 0], counts[counts > 0]):

@@ -104,7 +104,7 @@ def _from_table(
     return Lesson(
         table.select(used),
         y,
-        Origin(sheet.names, sheet.has_header, name, "," in (sheet.dialect.decimal, *sheet.proven)),
+        Origin(sheet.names, sheet.has_header, name, "," in (sheet.dialect.decimal or sheet.proven)),
         notes,
         columns,
         _references(sheet, arguments.reference, columns),
@@ -180,7 +180,8 @@ def _check_labels(y: Array, subject: str, insisted: bool = False) -> None:
             else f"{subject} has fractional values, such as {y[row]:g}. Logistic regression "
             "predicts classes, not quantities"
         )
-    classes = encode(y)[0].tolist()
+    found, numbers = encode(y)
+    classes = found.tolist()
     if len(classes) < 2:
         raise ValueError(f"{subject} is always {classes[0]!r}, but two classes are needed")
     if insisted:
@@ -195,6 +196,8 @@ def _check_labels(y: Array, subject: str, insisted: bool = False) -> None:
         raise ValueError(
             f"{subject} has {_words.listed(alike)}, which look like one class. {advice}"
         )
+    if lone := found[np.bincount(numbers) == 1].tolist():
+        tell("warning", f"{subject} is {_words.listed(lone)} in just one row; is that a slip?")
 
 
 def _doubts(columns: list[Column], settled: set[str], padded: set[str]) -> list[str]:

@@ -126,9 +126,17 @@ def _line_up(
         spare = sorted(set(range(width)).difference(places))
         if target is None and origin.target:
             [target] = _words.match([origin.target], sheet.names)
-        return places, spare[0] if target is None and len(
-            spare
-        ) == 1 and not origin.target else target
+        elif target is None and len(spare) == 1:
+            [target] = spare
+        return places, target
+    return _by_position(sheet, model, origin, target)
+
+
+def _by_position(
+    sheet: Sheet, model: LinearClassifier, origin: Origin, target: int | None
+) -> tuple[list[int], int | None]:
+    """As in the training file, with or without its target, or else the model's columns alone."""
+    names, width = list(getattr(model, "feature_names_in_", [])), len(sheet.names)
     others = [at for at in range(width) if at != target]
     features = names or list(range(model.n_features_in_))
     trained: list[Any] = origin.columns if set(names) <= set(origin.columns) else []
@@ -141,11 +149,8 @@ def _line_up(
                     f"took the columns for {_words.listed(layout, 30)}, in that order"
                 )
             if layout is unlabelled and len(layout) == len(features) + 1:
-                _refuse_hidden_labels(
-                    sheet,
-                    model,
-                    [n for n in trained if n in (*names, origin.target)].index(origin.target),
-                )
+                used = [name for name in trained if name in (*names, origin.target)]
+                _refuse_hidden_labels(sheet, model, used.index(origin.target))
             return [by_name[name] for name in features], by_name.get(origin.target, target)
     expected = sorted({len(layout) for layout in (trained, unlabelled, features) if layout})
     raise ValueError(

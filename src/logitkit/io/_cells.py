@@ -2,37 +2,20 @@
 
 import enum
 import functools
-import re
 import unicodedata
 from typing import Any
 
 import numpy as np
 
 from logitkit import _words
+from logitkit._numerals import PATTERNS, SYMBOL
 from logitkit._storage import Array
 
 NO_CATEGORY = ("", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n")
 # Among words, these can be categories of their own.
 NO_NUMBER = (*NO_CATEGORY, "none", "nil", "missing", "-nan", ".", "..", "-", "--", "–", "—")
-_SYMBOL = "[$€£¥%]"
 # As accountants write what is negative, and laboratories what is under a limit.
 _DRESSED_NUMBER = r"^(\(\D?[0-9.,]+\)|[0-9.,]+-|[<>~≤≥] ?[0-9]*[.,][0-9]+)$"
-
-
-def _number_pattern(decimal: str, thousands: str) -> str:
-    groups = f"[1-9][0-9]{{0,2}}(?:[{thousands} '’][0-9]{{3}}|[{thousands}][0-9]{{2}})*"
-    whole = f"(?:[0-9]+|{groups}[{thousands} '’][0-9]{{3}})"
-    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    return f"^[-+−]?(?:{_SYMBOL} ?-?)?(?:{digits}|(?i:inf|infinity))(?: ?{_SYMBOL})?$"
-
-
-# By the decimal mark. Python's and Arrow's regular expressions read them alike.
-PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_ANY_NUMBER = re.compile("|".join(PATTERNS.values()))
-
-
-def is_number(cell: str) -> bool:
-    return bool(_ANY_NUMBER.match(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -144,7 +127,7 @@ class Cells:
                 f"decimal mark {mark!r}. Correct it, or pass decimal= (--decimal)"
             )
         text = pc.if_else(self.filled, self.values, None)
-        symbols = pc.replace_substring_regex(text, f"[^{_SYMBOL[1:]}", "").drop_null().unique()
+        symbols = pc.replace_substring_regex(text, f"[^{SYMBOL[1:]}", "").drop_null().unique()
         units = set(symbols.to_pylist())
         if len(units if "%" in units else units - {""}) > 1:
             raise ValueError(f"column {self.name!r} mixes the units {_words.listed(sorted(units))}")

@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from logitkit import _words
-from logitkit.io._cells import is_missing, is_number
+from logitkit._numerals import is_number
+from logitkit.io._cells import is_missing
 
 _MOST_COLUMNS, _MOST_ROWS = 200, 20
 
@@ -28,6 +29,8 @@ class Expected(NamedTuple):
 
 
 def is_header(cells: list[str], body: list[list[str]], levels: Collection[str]) -> bool:
+    if all(map(is_missing, cells)):
+        return False
     if not body:
         return not any(is_number(cell) or cell in levels for cell in cells)
     words, new_levels, old_levels, numeric = 0, 0, 0, []
@@ -48,7 +51,8 @@ def is_header(cells: list[str], body: list[list[str]], levels: Collection[str]) 
     scale = _is_scale(cells, numeric) and not any(_is_scale(row, numeric) for row in body[:5])
     if words > like_data or not like_data or (scale and (words or new_levels > old_levels)):
         return True
-    if not words and new_levels <= like_data and (old_levels or not scale):
+    counts_off = new_levels and [cells[place] for place in numeric] in (["0", "1"], ["1", "2"])
+    if not (words or counts_off) and new_levels <= like_data and (old_levels or not scale):
         return False
     raise ValueError(
         f"its first row, {_words.listed(cells, 5)}, could be a header or data. Pass header=True "

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from logitkit import _words
-from logitkit.io._cells import is_number
+from logitkit._numerals import is_number
 from logitkit.io._header import Expected, is_header
 
 SPACES = " "
@@ -60,24 +60,36 @@ def _usual_width(rows: list[Row]) -> int:
     return widths.most_common(1)[0][0] if widths else 1
 
 
+class _Merit(NamedTuple):
+    """Of a separator, in the order of importance. Rows of an unusual width count against it."""
+
+    lower_rows: int
+    numbers: int
+    all_rows: int
+    regular_rows: int
+
+
+def _merit(text: bytes, separator: str) -> _Merit | None:
+    """None unless most rows of the table get one width."""
+    rows = first_rows(text, separator)
+    width = _usual_width(rows)
+    fits = [len(row.cells) == width > 1 for row in rows]
+    if not any(fits) or 2 * sum(fits) < len(rows) - fits.index(True):
+        return None
+    last = next(row for row in reversed(rows) if len(row.cells) == width)
+    numbers = sum(map(is_number, last.cells))
+    # A title may hold a comma, so the top rows count only where no number tells.
+    lower = fits[4 * (len(rows) > 8) :]
+    return _Merit(-lower.count(False), numbers, 0 if numbers else -fits.count(False), sum(fits))
+
+
 def find_separator(text: bytes) -> str:
-    """The one that gives the most rows of one width, and then the most numbers."""
-
-    def merit(separator: str) -> tuple[int, float]:
-        rows = first_rows(text, separator)
-        width = _usual_width(rows)
-        regular = [row for row in rows if len(row.cells) == width > 1]
-        if not regular or 2 * len(regular) < len(rows) - rows.index(regular[0]):
-            return 0, 0
-        return len(regular), sum(map(is_number, regular[-1].cells)) / width
-
-    best, separator = max(((merit(one), one) for one in _SEPARATORS), key=lambda pair: pair[0])
-    if best[0] < 2:
-        # Without numbers, spaces are more likely to lie within the cells of a single column.
-        rows, numbers = merit(SPACES)
-        if numbers and rows > best[0]:
-            return SPACES
-    return separator if best[0] else ","
+    merits = {one: merit for one in _SEPARATORS if (merit := _merit(text, one))}
+    best = max(merits, key=lambda one: merits[one][:3], default=",")
+    regular = merits[best].regular_rows if merits else 0
+    # Without numbers, spaces are more likely to lie within the cells of a single column.
+    spaced = _merit(text, SPACES) if regular < 2 else None
+    return SPACES if spaced and spaced.numbers and spaced.regular_rows > regular else best
 
 
 def find_layout(
@@ -96,11 +108,13 @@ def find_layout(
     least = max(fullest - 1, min(fullest, 2))
     full = [at for at, row in enumerate(rows) if row.filled >= least]
     bare = [at for at in full if not rows[at].cells[0].startswith("#")]
+    # A title that holds the separator is mostly shorter than the header below it.
+    whole = [first] if first in bare[:3] and not any(map(is_number, rows[first].cells)) else []
     # Known names mark the header, unless what lies above them could be data.
     openers = takewhile(lambda at: not is_number(rows[at].cells[0]), full[:4])
     tried = [0] if skipped else dict.fromkeys([*full[:1], *openers])
     named = [at for at in tried if expected.is_header(rows[at].cells)][:1]
-    for at in [0] if skipped else named or dict.fromkeys([*bare[:1], *full[:1], first]):
+    for at in [0] if skipped else named or dict.fromkeys([*whole, *bare[:1], *full[:1], first]):
         body = [row.cells for row in rows[at + 1 :] if len(row.cells) == width]
         if header or (
             header is None and (named or is_header(rows[at].cells, body, expected.levels))

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from logitkit import _words
-from logitkit.io._cells import PATTERNS, Cells, Kind
+from logitkit._numerals import PATTERNS
+from logitkit.io._cells import Cells, Kind
 
 _AS_CATEGORIES = (
     "Correct that, or name the column in categorical= (--categorical) or drop= (--drop)"
@@ -104,9 +104,12 @@ class Sheet:
                     self.mixed[cells.name] = cells.example(cells.words)
         marks = {place: self._decimal_mark(cells) for place, cells in numbers.items()}
         columns |= {place: cells.numbers(marks[place]) for place, cells in numbers.items()}
-        commas = [c.name for at, c in numbers.items() if marks[at] == "," and c.marked(",").any()]
-        if commas and not self.dialect.decimal:
-            self.notes.append(f"read a decimal comma in {_words.listed(commas)}")
+        for sign, meaning in ((",", "a decimal comma"), (".", "a point between thousands")):
+            names = [
+                c.name for at, c in numbers.items() if marks[at] == "," and c.marked(sign).any()
+            ]
+            if names and not self.dialect.decimal:
+                self.notes.append(f"read {meaning} in {_words.listed(names)}")
         return pa.table(list(columns.values()), [self.names[place] for place in columns])
 
     def _decimal_mark(self, cells: Cells) -> str:
@@ -131,14 +134,15 @@ class Sheet:
 def distinct_names(names: Iterable[str]) -> list[str]:
     """An unnamed column is called by its position, and a repeated name gets a count."""
     names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
-    taken, repeats, result = set(names), Counter[str](), []
+    taken, counts, result = set(names), dict[str, int](), []
     for place, name in enumerate(names):
         base = name or f"x{place}"
-        repeats[base] += 1
-        if not name or repeats[base] > 1:
-            name = base
-            while name in taken:
-                name, repeats[base] = f"{base} ({max(repeats[base], 2)})", max(repeats[base], 2) + 1
-            taken.add(name)
-        result.append(name)
+        unique, counts[base] = base, counts.get(base, 0) + 1
+        if not name or counts[base] > 1:
+            counts[base] = max(counts[base] - 1, 1)
+            while unique in taken:
+                counts[base] += 1
+                unique = f"{base} ({counts[base]})"
+            taken.add(unique)
+        result.append(unique)
     return result

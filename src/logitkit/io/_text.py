@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from logitkit import _words
+from logitkit._numerals import PATTERNS
 from logitkit.io import _layout
-from logitkit.io._cells import NO_NUMBER, PATTERNS, Kind
+from logitkit.io._cells import NO_NUMBER, Kind
 from logitkit.io._header import Expected
 from logitkit.io._sheet import Dialect, Sheet, distinct_names
 from logitkit.io._source import as_utf8
@@ -53,15 +54,20 @@ class TextSheet(Sheet):
 
     def _without_empty_rows(self, text: bytes) -> bytes:
         edge, places = re.escape(self._separator.encode()), []
+        empty = rb'\n(?:[ \t%b]|"")++(?=\n)' % edge
+        if not re.search(empty, text):
+            return text
 
-        def emptied(row: re.Match[bytes]) -> bytes:
-            # A single column's missing value is written so.
-            if row[0] == b'\n""':
-                return row[0]
-            places.extend([row.start()] * bool(row[0].strip()))
+        def emptied(found: re.Match[bytes]) -> bytes:
+            # A line of two quotes is the missing value of a single column.
+            if found[0].lstrip(b"\n") == b'""' or not found[0].startswith(b"\n"):
+                return found[0]
+            places.extend([found.start()] * bool(found[0].strip()))
             return b"\n"
 
-        tidy = re.sub(rb'\n(?:[ \t%b]|"")++(?=\n)' % edge, emptied, text)
+        # A quoted cell is matched whole, so that its own lines are left alone.
+        quoted = rb'|(?<![^%b\n])%b"' % (edge, _QUOTED)
+        tidy = re.sub(empty + quoted * (b'"' in text), emptied, text)
         if places:
             self.notes.append(f"passed over {_words.counted(len(places), 'row')} of empty cells")
         return tidy
@@ -97,8 +103,12 @@ class TextSheet(Sheet):
     def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
         import pyarrow as pa
 
-        samples = [set(cells) - _NULLS for cells in zip(*self.layout.sample, strict=True)]
-        types = [self._quick_type(cells) for cells in samples] or ["string"] * len(self.names)
+        samples = list(zip(*self.layout.sample, strict=True)) or [()] * self.layout.width
+        types = {
+            place: self._quick_type(set(samples[place]) - _NULLS)
+            for place, kind in kinds.items()
+            if kind in (Kind.AUTO, Kind.LABEL, Kind.NUMBER)
+        }
         point_is_safe = self.dialect.decimal == "." or not (
             self.dialect.decimal or self.doubts_points or "," in self.proven
         )
@@ -108,8 +118,8 @@ class TextSheet(Sheet):
             self.text.find(x, start) >= 0 and b"0" + x in self.text for x in (b"x", b"X")
         )
         quick, wider = {}, {}
-        for place, kind in kinds.items():
-            chosen = types[place] if kind in (Kind.AUTO, Kind.LABEL, Kind.NUMBER) else "string"
+        for place in kinds:
+            chosen = types.get(place, "string")
             if chosen == "doubtful":
                 chosen = "float64" if point_is_safe else "string"
             quick[place] = chosen
