@@ -70,8 +70,11 @@ def are_stray(is_word: Array, counts: Array) -> bool:
 
 def listed(items: Iterable[object], most: int = 8) -> str:
     """For a message: the first few, quoted if they are text."""
-    shown = [repr(item) for item in items]
-    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)
+    return joined([repr(item) for item in items], most)
+
+
+def joined(texts: Sequence[str], most: int) -> str:
+    return ", ".join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
 
 
 def counted(count: int, noun: str) -> str:

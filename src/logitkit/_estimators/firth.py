@@ -95,7 +95,7 @@ def _fit(training: Training) -> Fit:
         raise ValueError("There is nothing to fit: X is all zeros, and fit_intercept is False")
     training.warn_about_dependence(space.columns(side))
     model = FirthLikelihood(design, targets, free)
-    start -= space.basis @ start[space.dependent]
+    start = space.cleared(start)
     point = minimise(model, start, training.tol**2, max_steps=training.max_iter)
     if not np.isfinite(point.value):
         point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
@@ -117,8 +117,8 @@ def _past_local_maxima(
     plain = training.fit(0, lambda _: None)
     starts = [2.5 * point.beta] * small
     # On much data, the correction alone costs less than a unit for each leverage of one.
-    if small or model.loss - plain.value > (model.leverages / model.weights > 0.3).sum():
-        starts.append(plain.theta[:, 0] - space.basis @ plain.theta[space.dependent, 0])
+    if small or model.loss - plain.value > model.count_high_leverages():
+        starts.append(space.cleared(plain.theta[:, 0]))
     others = [minimise(model, start, training.tol**2, max_steps=100) for start in starts]
     return lowest([point, *others], 1e-9)
 

@@ -115,7 +115,7 @@ def _read(series: Any, categorical: bool | None) -> Array | Categories:
     if categorical:
         return Categories(codes, [_words.text_of(value) for value in values], ordered)
     for place, value in enumerate(values):
-        if not inputs.is_number(value):
+        if not inputs.converts_to_float(value):
             raise ValueError(
                 f"Column {series.name!r} of X must hold numbers, but has {value!r} at row "
                 f"{(codes == place).argmax()}"

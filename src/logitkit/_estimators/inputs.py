@@ -46,7 +46,7 @@ def as_numbers(X: Any) -> Array:
             return values.astype(np.float32 if narrow else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         check_shape(values.shape)
-        row, column = next(at for at, cell in np.ndenumerate(values) if not is_number(cell))
+        row, column = next(at for at, cell in np.ndenumerate(values) if not converts_to_float(cell))
         cell = values[row, column]
         # A missing value or a date is a bad value; a container is a bad type.
         kind = TypeError if isinstance(cell, dict | set) else ValueError
@@ -65,7 +65,7 @@ def _frame_values(frame: Any) -> Array:
     return np.asarray(frame)
 
 
-def is_number(cell: Any) -> bool:
+def converts_to_float(cell: Any) -> bool:
     try:
         return cell is None or float(cell) is not None
     except (TypeError, ValueError, OverflowError):

@@ -114,7 +114,7 @@ class _Analysis:
         self.allowance = self._check_rows(beta, is_narrow(given.data))
         self.aliased = aliases(self.whole, self.intercept, len(self.order))
         self.whole.free = without(present, self.aliased.dependent)
-        self.limit = self._maximum(beta - self.aliased.basis @ beta[self.aliased.dependent])
+        self.limit = self._maximum(self.aliased.cleared(beta))
 
     def _check_rows(self, beta: Array, narrow: bool) -> float:
         """Returns how much of the loss the fit may have left."""
@@ -178,8 +178,10 @@ class _Analysis:
                 return ratio_test(tested, self.whole, self.aliased, limit, null)
             return wald_test(np.intersect1d(tested, self.whole.free), estimates)
 
-        plain = Likelihood(design, self.whole.targets, self.whole.free)
-        null_loss = null_point(plain, self.intercept).value if self.firth else null.value
+        null_loss = null.value
+        if self.firth:
+            plain = Likelihood(design, self.whole.targets, self.whole.free)
+            null_loss = null_point(plain, self.intercept).value
         shape = (-1,) if len(self.order) == 2 else (len(self.unknowns), -1)
         true_likelihood = request.weights != "sampling" and self.fitted.class_weight is None
         return Summary(

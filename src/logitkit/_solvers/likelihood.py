@@ -85,7 +85,10 @@ class FirthLikelihood(Likelihood):
     @property
     def may_have_other_minima(self) -> bool:
         """The penalty gains from keeping a row of high leverage uncertain, against the loss."""
-        return bool((self.leverages / self.weights).max() > 0.3)
+        return self.count_high_leverages() > 0
+
+    def count_high_leverages(self) -> int:
+        return int(np.count_nonzero(self.leverages / self.weights > 0.3))
 
     def information(self) -> Array:
         return mirrored(self._upper)

@@ -23,6 +23,10 @@ class NullSpace(NamedTuple):
     basis: Array
     dependent: Array
 
+    def cleared(self, beta: Array) -> Array:
+        """`beta` with the same margins, and zero at the dependent unknowns."""
+        return np.asarray(beta - self.basis @ beta[self.dependent])
+
     def columns(self, side: int) -> Array:
         """The columns that take part, of `side` - 1."""
         return np.flatnonzero(np.bincount(self.basis.nonzero()[0] % side)[: side - 1])

@@ -17,7 +17,7 @@ from logitkit._storage import Array
 from logitkit.cli._output import tell
 from logitkit.io._header import Expected
 from logitkit.io._idx import is_idx, parse_idx
-from logitkit.io._sheet import Dialect, Sheet
+from logitkit.io._sheet import Dialect, Sheet, is_position
 from logitkit.io._source import Source, named_errors, read_bytes
 from logitkit.io._table import open_sheet
 
@@ -75,10 +75,6 @@ def _is_libsvm(content: bytes) -> bool:
         if b":" in line:
             return True
     return False
-
-
-def is_position(target: str | None) -> bool:
-    return bool(re.fullmatch(r"-?[0-9]{1,9}", target or ""))
 
 
 def array_labels(array: Array, arguments: Namespace) -> tuple[Array, Array]:

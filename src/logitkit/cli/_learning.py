@@ -17,9 +17,9 @@ from logitkit.cli._screening import Column
 from logitkit.io._cells import Kind
 from logitkit.io._header import Expected
 from logitkit.io._libsvm import parse_libsvm
-from logitkit.io._sheet import Sheet
+from logitkit.io._sheet import Sheet, is_position
 from logitkit.io._source import named_errors
-from logitkit.io._table import labels_of
+from logitkit.io._table import choose_columns, labels_of
 
 _TABLE_OPTIONS = ("columns", "drop", "categorical", "numeric", "reference")
 
@@ -53,7 +53,7 @@ def read_lesson(
             X, y, zero_based = parse_libsvm(data, None, None, arguments.n_jobs)
             lesson = Lesson(X, y, Origin(zero_based=zero_based))
         else:
-            column = arguments.target if _files.is_position(arguments.target) else None
+            column = arguments.target if is_position(arguments.target) else None
             lesson = Lesson(*_files.array_labels(data, arguments), Origin(target=column))
         _check_labels(lesson.y, "the label")
         return lesson
@@ -119,21 +119,11 @@ def _choose_columns(
     only, dropped, categorical, numeric = (
         _files.places(sheet, getattr(arguments, option)) for option in _TABLE_OPTIONS[:4]
     )
-    if target in dropped:
-        raise ValueError(f"{sheet.names[target]!r} is the target, and cannot be dropped")
     categorical += [_split_pair(sheet, pair)[0] for pair in arguments.reference]
-    unwanted = {target, *dropped, *(at for at in others if at not in only)}
-    features = [at for at in only or range(len(sheet.names)) if at not in unwanted]
-    if not features:
-        raise ValueError(
-            f"no column is left to learn from, of {_words.listed(sheet.names)}. If these were not "
-            "told apart, pass --separator"
-        )
     chosen = dict.fromkeys(numeric, Kind.NUMBER) | dict.fromkeys(categorical, Kind.CATEGORY)
-    kinds = {at: chosen.get(at, Kind.AUTO) for at in features} | {
-        target: chosen.get(target, Kind.LABEL)
-    }
-    return features, kinds, {*only, *chosen}
+    no_features = {at for at in others if at is not None and at not in (target, *only)}
+    kinds = choose_columns(sheet, target, {*dropped, *no_features}, chosen, only)
+    return [at for at in kinds if at != target], kinds, {*only, *chosen}
 
 
 def _split_pair(sheet: Sheet, pair: str) -> tuple[int, str]:

@@ -17,7 +17,7 @@ from logitkit.cli._output import tell
 from logitkit.io._cells import NO_CATEGORY, Kind, is_missing
 from logitkit.io._header import Expected
 from logitkit.io._libsvm import parse_libsvm
-from logitkit.io._sheet import Sheet
+from logitkit.io._sheet import Sheet, is_position
 from logitkit.io._source import named_errors
 from logitkit.io._table import labels_of
 
@@ -51,7 +51,7 @@ def read_rows(model: LinearClassifier, arguments: Namespace, *, labelled: bool) 
             if labelled and np.isnan(y).any():
                 raise ValueError(f"row {np.isnan(y).argmax() + 1} of the data has no label")
             return Rows(X, _class_places(y, model) if labelled else y)
-        if data.shape[1] == model.n_features_in_ + 1 and _files.is_position(origin.target):
+        if data.shape[1] == model.n_features_in_ + 1 and is_position(origin.target):
             arguments.target = arguments.target or origin.target
         if labelled or arguments.target is not None:
             data, y = _files.array_labels(data, arguments)

@@ -73,12 +73,12 @@ def strongest(effects: Array, most: int) -> Array:
 
 def classes_line(classes: Array, origin: Origin, counts: Array | None = None) -> str:
     names = class_names(classes)
-    shown = [repr(name) for name in names[:30]]
+    shown = [repr(name) for name in names]
     if counts is not None:
         shown = [
-            f"{name} ({_words.counted(n, 'row')})" for name, n in zip(shown, counts, strict=False)
+            f"{name} ({_words.counted(n, 'row')})" for name, n in zip(shown, counts, strict=True)
         ]
     subject = f"Classes of {origin.target!r}" if origin.columns else "Classes"
-    line = f"{subject}: {', '.join(shown)}{f' and {len(names) - 30:,} more' * (len(names) > 30)}."
+    line = f"{subject}: {_words.joined(shown, 30)}."
     event = event_of(None, classes, origin.event)
     return line if event is None else f"{line} The event that is modelled is {names[event]!r}."

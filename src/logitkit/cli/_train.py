@@ -14,8 +14,9 @@ import logitkit as lk
 from logitkit import _words
 from logitkit._core import Output
 from logitkit._design import Design
-from logitkit._estimators import inputs, schemes, settings
+from logitkit._estimators import schemes, settings
 from logitkit._estimators.given import Given
+from logitkit._estimators.scoring import HeldOut
 from logitkit._runtime import Workers
 from logitkit._storage import Array
 from logitkit.cli import _figure, _files, _options, _scores, _screening
@@ -164,8 +165,7 @@ def _introduction(
         sizes = [
             f"{encoding.label(at)!r} ({len(f.levels):,})" for at, f in encoding.factors.items()
         ]
-        more = f" and {len(sizes) - 20:,} more" * (len(sizes) > 20)
-        notes.append(f"encoded as categories (levels): {', '.join(sizes[:20])}{more}")
+        notes.append(f"encoded as categories (levels): {_words.joined(sizes, 20)}")
     if encoding and len(encoding.flagged):
         names = _words.listed(map(encoding.label, encoding.numeric[encoding.flagged]), 20)
         notes.append(f"imputed missing numbers by the mean, with an indicator, in {names}")
@@ -215,10 +215,7 @@ def _fit_without(held: Array, given: Given, model: lk.LogisticRegression, folds:
 
 def _log_probabilities(model: lk.LogisticRegression, given: Given, rows: Array) -> Array:
     with Workers(model.n_jobs) as workers:
-        out = model._outputs(given.data, rows, None, Output.LOG_PROBABILITIES, workers)
-    if out is None:
-        inputs.refuse_overflow(given.data, given.names)
-    return out
+        return HeldOut(None, given, rows, workers).predict(model, Output.LOG_PROBABILITIES)
 
 
 def _deviations(model: lk.LogisticRegression, given: Given) -> tuple[list[int], list[float]]:

@@ -69,16 +69,16 @@ class Cells:
     def filled(self) -> Array:
         return ~self._among(NO_NUMBER)
 
-    @property
+    @functools.cached_property
     def words(self) -> Array:
         return np.asarray(self.filled & ~self.fits["."] & ~self.fits[","])
 
-    @property
+    @functools.cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.values))
 
     def are_numbers(self) -> bool:
-        """Perhaps with slips, which `numbers` refuses."""
+        """Perhaps with slips, for `refuse_words`."""
         words, filled, dressed = self.words, self.filled, self._match(_DRESSED_NUMBER)
         return bool(dressed[words].all()) or _words.are_stray(words[filled], self.counts[filled])
 

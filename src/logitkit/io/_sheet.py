@@ -60,7 +60,7 @@ class Sheet:
         if place is not None:
             return place
         count = len(self.names)
-        if re.fullmatch(r"-?[0-9]{1,9}", str(column)) and -count <= int(column) < count:
+        if is_position(column) and -count <= int(column) < count:
             return int(column) % count
         positions = f"give a position from 0 to {count - 1}, or -1 for the last"
         if self.has_header:
@@ -129,6 +129,10 @@ class Sheet:
                 'decimals or thousands. Name the decimal mark with decimal="." or "," (--decimal)'
             )
         return "."
+
+
+def is_position(column: str | int | None) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]{1,9}", str(column)))
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

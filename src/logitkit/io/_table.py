@@ -1,6 +1,6 @@
 """Tables: CSV and its like, and Parquet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,8 @@ def read_table(
     with named_errors(path):
         sheet = open_sheet(read_bytes(path, max_bytes), dialect, Expected.target(target), max_bytes)
         place = None if target is None else sheet.find(target)
-        table = sheet.read(choose_columns(sheet, place, categorical, drop))
+        chosen = dict.fromkeys(_places(sheet, categorical), Kind.CATEGORY)
+        table = sheet.read(choose_columns(sheet, place, _places(sheet, drop), chosen))
         for mixed, word in sheet.mixed.items():
             warn(
                 DataConversionWarning,
@@ -75,27 +76,24 @@ def open_sheet(content: bytes, dialect: Dialect, expected: Expected, max_bytes: 
     return TextSheet(content, dialect, expected)
 
 
+def _places(sheet: Sheet, columns: Collection[str | int]) -> set[int]:
+    return set(map(sheet.find, [columns] if isinstance(columns, str | int) else columns))
+
+
 def choose_columns(
     sheet: Sheet,
     target: int | None,
-    categorical: Collection[str | int],
-    drop: Collection[str | int],
+    dropped: Collection[int],
+    chosen: dict[int, Kind],
+    only: Sequence[int] = (),
 ) -> dict[int, Kind]:
-    def places(columns: Collection[str | int]) -> set[int]:
-        return set(map(sheet.find, [columns] if isinstance(columns, str | int) else columns))
-
-    as_categories, dropped = places(categorical), places(drop)
-    if target in dropped:
-        raise ValueError("the target cannot be dropped")
-    kinds = {
-        place: Kind.CATEGORY
-        if place in as_categories
-        else Kind.LABEL
-        if place == target
-        else Kind.AUTO
-        for place in range(len(sheet.names))
-        if place not in dropped
-    }
+    """How to read the target and each other column, or `only` some. `chosen` kinds come first."""
+    if target is not None and target in dropped:
+        raise ValueError(f"{sheet.names[target]!r} is the target, and cannot be dropped")
+    places = [at for at in only or range(len(sheet.names)) if at not in dropped]
+    kinds = {at: chosen.get(at, Kind.AUTO) for at in places}
+    if target is not None:
+        kinds[target] = chosen.get(target, Kind.LABEL)
     if len(kinds) < 1 + (target is not None):
         raise ValueError(
             f"no column is left to learn from, of {_words.listed(sheet.names)}. If these were not "
