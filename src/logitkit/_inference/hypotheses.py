@@ -32,7 +32,9 @@ def null_point(model: Likelihood, intercept: bool) -> Point:
     intercepts = np.arange(model.side - 1, len(start) * intercept, model.side)
     if intercept:
         offset = 0 if targets.offset is None else targets.offset.mean(axis=0)
-        rates = np.log(totals) - (offset if targets.code is None else np.append(offset, 0))
+        # Without slopes, Firth's penalty is that of half a row of each class for each unknown.
+        added = len(model.free) / 2 if isinstance(model, FirthLikelihood) else 0
+        rates = np.log(totals + added) - (offset if targets.code is None else np.append(offset, 0))
         start[intercepts] = rates[:-1] - rates[-1]
         if targets.offset is None and type(model) is Likelihood:
             return Point(start, float(-totals @ np.log(totals / totals.sum())), 0 * start, 0, 0)
