@@ -104,6 +104,47 @@ done.set()
 
 
 @linux_only
+def test_a_child_inherits_no_lock_wherever_another_thread_stands():
+    result = run("""
+import os, queue, signal, sys, threading
+import numpy as np
+from threadpoolctl import threadpool_info
+import logitkit as lk
+
+X, y = np.random.default_rng(0).normal(size=(400, 5)), np.arange(400) % 2
+def work():
+    summary = lk.FirthLogisticRegression().fit(X, y).summary(X, y)
+    coef = lk.LogisticRegression(tol=1e-5).fit(X, y).coef_
+    return summary.conf_int.tobytes(), coef.tobytes()
+
+def pause_in_each_function(frame, event, _):
+    if frame.f_code not in seen and frame.f_globals["__name__"].startswith("logitkit"):
+        seen.add(frame.f_code)
+        forked = threading.Event()
+        stops.put((frame.f_code.co_qualname, forked))
+        forked.wait(0.2)  # the fork may itself be waiting for this thread
+
+def work_slowly():
+    sys.setprofile(pause_in_each_function)
+    work()
+    stops.put(None)
+
+first, blas, seen, stops = work(), threadpool_info(), set(), queue.SimpleQueue()
+threading.Thread(target=work_slowly).start()
+for name, forked in iter(stops.get, None):
+    if not os.fork():
+        signal.alarm(60)
+        os._exit(work() != first or threadpool_info() != blas)
+    status = os.wait()[1]
+    forked.set()
+    print(name if status else "fine")
+""")
+    outcomes = result.stdout.split()
+    assert set(outcomes) == {"fine"}, result.stderr
+    assert len(outcomes) > 50
+
+
+@linux_only
 @pytest.mark.parametrize(
     "model",
     [

@@ -1,7 +1,6 @@
 """The design matrix: X in any storage, centred and repacked, behind a few operations."""
 
 import copy
-import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from logitkit import _centering, _core
 from logitkit._costs import RowCost
 from logitkit._layouts import Packing, Work, choose_packing, choose_panel_rows
+from logitkit._lazy import lazy
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, is_narrow
 
@@ -138,7 +138,7 @@ class Design:
             return X.take(rows).dense()
         return np.asarray(X[rows] - self.center)
 
-    @functools.cached_property
+    @lazy
     def redundancy(self) -> float:
         """Roughly, the sum of a column's squared correlations with all: 1 for independent ones."""
         X, p = self.source, self.n_features
@@ -168,7 +168,7 @@ class Design:
             twin.use_double()
         return twin
 
-    @functools.cached_property
+    @lazy
     def largest(self) -> float:
         """A bound on the absolute values, known after the first pass."""
         if self.source.dtype == np.uint8:

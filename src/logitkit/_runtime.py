@@ -70,7 +70,7 @@ class _SerialBlas:
     """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.holders: set[int] = set()
         self.controller: Any = None
         self.limit: Any = None
@@ -101,14 +101,19 @@ class _SerialBlas:
         OpenBLASController.clear_controlling_thread()
 
     def reset_in_child(self) -> None:
-        self.lock = threading.Lock()
+        self.lock.release()
         for holder in list(self.holders):
             self.release(holder)
 
 
 _serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_serial_blas.reset_in_child)
+    # A fork waits for the lock, so that no child inherits a limit that is half set.
+    os.register_at_fork(
+        before=_serial_blas.lock.acquire,
+        after_in_parent=_serial_blas.lock.release,
+        after_in_child=_serial_blas.reset_in_child,
+    )
 
 
 class Workers(_core.Workers):

@@ -1,6 +1,5 @@
 """From X's columns to the model's terms: a 0 or 1 for each level, and means for missing numbers."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from logitkit import _words
 from logitkit._estimators import inputs, settings
 from logitkit._estimators.frames import Categories, Columns
 from logitkit._exceptions import UnseenCategoryWarning, warn
+from logitkit._lazy import lazy
 from logitkit._storage import Array, Csr, Data, is_narrow
 
 MISSING = "(missing)"
@@ -65,7 +65,7 @@ class Encoding:
             if factor.reference is not None
         ]
 
-    @functools.cached_property
+    @lazy
     def term_names(self) -> Array:
         names = []
         for column in range(self.n_columns):
@@ -76,7 +76,7 @@ class Encoding:
         names += [self.level_name(column, None) for column in self.numeric[self.flagged]]
         return np.array(names, object)
 
-    @functools.cached_property
+    @lazy
     def _term_numbers(self) -> dict[int, dict[str | None, int]]:
         return {
             column: dict.fromkeys(factor.levels, _NO_TERM)

@@ -1,6 +1,5 @@
 """Scores of a model on held-out rows. Higher is better."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from logitkit._core import Output
 from logitkit._estimators import frames, inputs
 from logitkit._estimators.given import Given
 from logitkit._estimators.logistic import LogisticRegression
+from logitkit._lazy import lazy
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr
 
@@ -41,7 +41,7 @@ class HeldOut:
         complete[:, known] = out
         return complete
 
-    @functools.cached_property
+    @lazy
     def X(self) -> Any:
         """A copy of the rows, for a scorer of the user's."""
         if (frame := frames.as_frame(self._X)) is not None:

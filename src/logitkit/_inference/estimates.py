@@ -1,10 +1,10 @@
 """The unknowns and their covariance, taken from the centred columns to those that the user has."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from logitkit._lazy import lazy
 from logitkit._solvers.rank import NullSpace
 from logitkit._storage import Array
 
@@ -23,14 +23,14 @@ class Estimates:
     aliased: NullSpace
     unseen: NullSpace
 
-    @functools.cached_property
+    @lazy
     def transform(self) -> Array:
         """Reported coefficients x unknowns. Each class's intercept comes first."""
         side = len(self.center) + 1
         block = np.vstack([np.append(-self.center, 1), np.eye(side)[:-1]])[1 - self.intercept :]
         return block if len(self.beta) == side else np.kron(np.eye(len(self.beta) // side), block)
 
-    @functools.cached_property
+    @lazy
     def unbounded(self) -> Array:
         """The directions of separation that remain once the dependent columns are left out."""
         new = (self.unseen.dependent[:, None] != self.aliased.dependent).all(axis=1)
@@ -41,7 +41,7 @@ class Estimates:
         moves, sizes = combinations @ directions, abs(combinations) @ abs(directions)
         return np.asarray((abs(moves) > _NOISE * sizes).any(axis=1))
 
-    @functools.cached_property
+    @lazy
     def status(self) -> Array:
         status = np.where(self.depends_on(self.transform, self.unbounded), SEPARATED, "")
         own = len(self.beta) - 1 - (self.transform[:, ::-1] != 0).argmax(axis=1)
@@ -55,7 +55,7 @@ class Estimates:
     def coef(self) -> Array:
         return np.where(self.status == "", self.transform @ self.beta, np.nan)
 
-    @functools.cached_property
+    @lazy
     def reported_covariance(self) -> Array:
         known = self.status == ""
         covariance = self.transform @ self.covariance @ self.transform.T

@@ -1,6 +1,5 @@
 """Quadratic models of the loss for the proximal solver, and what they cost in cycles."""
 
-import functools
 import itertools
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from logitkit import _core
 from logitkit._costs import CALL_CYCLES, MODEL_BYTES
 from logitkit._design import Design
+from logitkit._lazy import lazy
 from logitkit._solvers import sampling
 from logitkit._storage import Array, Csr
 
@@ -113,7 +113,7 @@ class Columns(Kind):
             move *= 10**6
         return Cost(CALL_CYCLES + 3 * unknowns * move, move, (10, 10, 200), (2, 3, 70))
 
-    @functools.cached_property
+    @lazy
     def transposed(self) -> Transposed:
         design, X, n = self.design, self.design.source, self.design.n_rows
         means = np.zeros(design.n_features + 1)

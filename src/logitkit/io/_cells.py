@@ -1,13 +1,13 @@
 """A column of text cells as numbers, booleans or categories."""
 
 import enum
-import functools
 import unicodedata
 from typing import Any
 
 import numpy as np
 
 from logitkit import _words
+from logitkit._lazy import lazy
 from logitkit._numerals import PATTERNS, SYMBOL
 from logitkit._storage import Array
 
@@ -60,20 +60,20 @@ class Cells:
 
         return np.asarray(pc.is_in(self._lower, pa.array(spellings, "large_string")))
 
-    @functools.cached_property
+    @lazy
     def fits(self) -> dict[str, Array]:
         """For each decimal mark, the values that are numbers under it."""
         return {mark: self._match(rule) for mark, rule in PATTERNS.items()}
 
-    @functools.cached_property
+    @lazy
     def filled(self) -> Array:
         return ~self._among(NO_NUMBER)
 
-    @functools.cached_property
+    @lazy
     def words(self) -> Array:
         return np.asarray(self.filled & ~self.fits["."] & ~self.fits[","])
 
-    @functools.cached_property
+    @lazy
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.values))
 
