@@ -2,16 +2,17 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
-from libc.math cimport INFINITY, NAN, copysign, fabs, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, log, sqrt
+from libc.stdint cimport INT64_MAX, INT64_MIN
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset, strncmp
+from libc.string cimport memcmp, memcpy, memset, strncmp
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from native cimport *
 
 import numpy as np
 
-cdef object empty = np.empty
+cdef object empty = np.empty, zeros = np.zeros, ndarray = np.ndarray, ONE = np.ones(1).tobytes()
 cdef object FLOAT32 = np.dtype("f4"), FLOAT64 = np.dtype("f8"), BYTE = np.dtype("u1")
 cdef dict TYPES = {
     BYTE: U8, FLOAT32: F32, FLOAT64: F64, np.dtype("i1"): I8, np.dtype("i2"): I16,
@@ -116,3 +117,15 @@ cdef aligned(isize count, dtype):
     memory = empty(count * dtype.itemsize + 64, BYTE)
     cdef isize skip = -<isize>address(memory) & 63
     return memory[skip:skip + count * dtype.itemsize].view(dtype)
+
+
+cdef vector_of(const double* values, isize count):
+    """A copy."""
+    vector = empty(count)
+    memcpy(address(vector), values, 8 * count)
+    return vector
+
+
+cpdef ones(isize count):
+    """A read-only vector that takes no memory."""
+    return ndarray(count, FLOAT64, ONE, 0, (0,))

@@ -17,12 +17,14 @@ cdef class Cholesky(Job):
     cdef char* u
     cdef isize side, top, parts
     cdef readonly object inverse_pivots
+    # The least pivot as a share of its diagonal; zero if a column was left out.
+    cdef readonly double least_share
     cdef double* inverses
 
     def __init__(self, matrix, double threshold, Workers workers, bint lift=False):
         cdef View view = view_of(matrix)
         cdef isize side = len(matrix), top = 0
-        self.matrix, self.u, self.side = matrix, view.data, side
+        self.matrix, self.u, self.side, self.least_share = matrix, view.data, side, 1
         self.k = kernels_for(view.type == F32)
         self.inverse_pivots = empty(side)
         self.inverses = <double*>address(self.inverse_pivots)
@@ -79,6 +81,7 @@ cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold,
         for r in range(top, c):
             pivot -= u[r * side + c] * u[r * side + c]
         limit = threshold * f.inverses[c]
+        f.least_share = min(f.least_share, pivot / f.inverses[c] if pivot > limit else 0)
         if not pivot > limit:
             pivot = max(limit, -10 * pivot) if lift else 0
         f.inverses[c] = 1 / sqrt(pivot) if pivot > 0 else 0

@@ -171,10 +171,10 @@ cpdef gradient(Matrix x, Targets targets, theta, out, Workers workers, curvature
     return [job.totals[c] for c in range(1 if job.link.loss == SOFTMAX else columns)]
 
 
-def column_sums(Matrix x, weights, Workers workers, order="C"):
+cpdef column_sums(Matrix x, weights, Workers workers, order="C"):
     """`x.T @ weights.T` in float64, for weights that are columns x rows."""
     cdef Gradient job = Gradient.__new__(Gradient)
-    out = empty((x.n_columns, len(weights)), order=order)
+    out = empty((x.n_columns, len(weights)), FLOAT64, order)
     job.plan(workers, x, len(weights), 1)
     job.out, job.given = view_of(out), view_of(weights)
     job.run(view_of(None))

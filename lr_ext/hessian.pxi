@@ -26,7 +26,7 @@ cpdef hessian(Matrix x, weights, probabilities, penalty, Workers workers,
 cdef laplacian(grams, isize classes, isize free, penalty):
     """Built from the pairs' Gram matrices, so that no entry comes from a cancellation."""
     cdef isize side = len(penalty), ld = free * side, a, b, i, j
-    matrix, diagonal = np.zeros((ld, ld)), np.zeros((side, classes))
+    matrix, diagonal = zeros((ld, ld)), zeros((side, classes))
     cdef const double* cross = <double*>address(grams)
     cdef const double* strengths = <double*>address(penalty)
     cdef double* h = <double*>address(matrix)

@@ -21,7 +21,7 @@ cdef class Line(Sweep):
         cdef isize columns = targets.columns
         self.targets, self.k, self.link = targets, chosen.dual, targets.link
         self.n = self.link.stored_stride = len(targets.labels)
-        self.margins, self.changes, self.residuals = np.zeros((3, columns, self.n))
+        self.margins, self.changes, self.residuals = zeros((3, columns, self.n))
         self.z, self.dz = <double*>address(self.margins), <double*>address(self.changes)
         self.r = <double*>address(self.residuals)
         self.block = clamp(2048 // columns // 16 * 16, 16, 256)
@@ -35,7 +35,7 @@ cdef class Line(Sweep):
         cdef double cycles = 25.0 * self.n * self.link.columns
         cdef isize size = workers.threads_for(cycles) * self.per_thread
         if self.scratch_array is None or len(self.scratch_array) < size:
-            self.scratch_array = np.zeros(size, BYTE)
+            self.scratch_array = zeros(size, BYTE)
             self.scratch = address(self.scratch_array)
         cdef double* sums = self.sweep(workers, self.n, cycles, 2 + self.link.columns)
         self.workers = None

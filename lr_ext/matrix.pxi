@@ -154,6 +154,9 @@ cdef class Targets:
         self.link.row_weights = <const double*>address(weights)
         self.offset_view = view_of(offset)
 
+    cpdef weights_or_ones(self):
+        return ones(len(self.labels)) if self.weights is None else self.weights
+
 
 cdef inline void link_from(Link* link, const Link* whole, isize first, isize size) noexcept nogil:
     """Points the row arrays at row `first`. The results have numbers of `size` bytes."""

@@ -34,7 +34,7 @@ def select_columns(const floating[::1] values, const int32_t[::1] indices,
     """New values, indices and pointers of some `rows`, with column j as `places[j]`, unless -1."""
     cdef isize i, e, at = 0
     arrays = (empty(capacity + 1, FLOAT32 if floating is float else FLOAT64),
-              empty(capacity + 1, np.int32), np.zeros(rows.shape[0] + 1, np.int64))
+              empty(capacity + 1, np.int32), zeros(rows.shape[0] + 1, np.int64))
     cdef floating[::1] new_values = arrays[0]
     cdef int32_t[::1] new_indices = arrays[1]
     cdef int64_t[::1] new_pointers = arrays[2]
@@ -53,7 +53,7 @@ def transpose(const floating[::1] values, const int32_t[::1] indices, const int6
               isize n_columns):
     """The values, indices and pointers of a sparse matrix's transpose."""
     cdef isize row, e, at
-    ends = np.zeros(n_columns + 2, np.int64)
+    ends = zeros(n_columns + 2, np.int64)
     count_values(indices.base, n_columns).cumsum(out=ends[2:])
     arrays = np.empty_like(values.base), np.empty_like(indices.base), ends[:n_columns + 1]
     cdef floating[::1] new_values = arrays[0]

@@ -3,19 +3,17 @@
 def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers workers):
     """Improves `theta` in place, for one binary classifier or a softmax, in float64.
 
-    Returns the steps taken, the objective, and the gap if the optimum is proven.
-    Otherwise the gap is None, and the general solver takes over.
+    Returns the steps taken, the objective, the gap, and whether the optimum is clearly finite and
+    unique. Where it is not proven, the gap is None, and the general solver takes over.
     """
     cdef isize columns = targets.columns, steps = 0
-    cdef double value, trial_value, slope = 0, new_slope, bound, reach, length = 1
+    cdef double value, trial_value, slope = 0, new_slope, bound, reach = INFINITY, length = 1
     cdef isize size = theta.nbytes
     cdef Cholesky factor
-    slopes, trial, uphill = theta.copy(), theta.copy(), np.zeros(theta.shape)
+    slopes, trial, uphill = theta.copy(), theta.copy(), zeros(theta.shape)
     rows = empty((columns, x.n_rows))
     curvature, probabilities = (rows, None) if columns == 1 else (None, rows)
-    weights = rows[0] if columns == 1 else targets.weights
-    if weights is None:
-        weights = np.ones(x.n_rows)
+    weights = rows[0] if columns == 1 else targets.weights_or_ones()
     value, gap = INFINITY, None
     while steps < max_steps:
         trial_value = gradient(x, targets, trial, slopes, workers, curvature, probabilities)[0]
@@ -50,7 +48,7 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
         else:
             length /= 3
         move(theta, uphill, -length, trial, workers)
-    return steps, value, gap
+    return steps, value, gap, reach < 1e-3 and factor.least_share > 1e-6
 
 
 def proximal_newton(Matrix x, Targets targets, l1, l2, theta, double tol, double most_breach,
@@ -66,10 +64,8 @@ def proximal_newton(Matrix x, Targets targets, l1, l2, theta, double tol, double
     trial, slopes, direction = theta.copy(), theta.copy(), theta.copy()
     rows, residuals = empty((columns, x.n_rows)), empty((columns, x.n_rows))
     curvature, probabilities = (rows, None) if columns == 1 else (None, rows)
-    weights = rows[0] if columns == 1 else targets.weights
-    if weights is None:
-        weights = np.ones(x.n_rows)
-    live, no_penalty = np.arange(theta.size, dtype=np.intp), np.zeros(x.n_columns + 1)
+    weights = rows[0] if columns == 1 else targets.weights_or_ones()
+    live, no_penalty = np.arange(theta.size, dtype=np.intp), zeros(x.n_columns + 1)
     for attempt in range(25):
         loss = gradient(x, targets, trial.T, slopes.T, workers, curvature, probabilities,
                         residuals)[0]

@@ -100,7 +100,7 @@ def pack(Matrix x, dtype, isize capacity, isize multiple, bint runs, Workers wor
     job.block = rows_to_compress(x, job.line)
     job.parts = workers.threads_for(2.0 * x.entries)
     job.run = max(8 * job.line, capacity // (32 * job.parts))
-    entries = np.zeros(job.parts, np.int64)
+    entries = zeros(job.parts, np.int64)
     job.entries = <int64_t*>address(entries)
     job.scratch = workers.scratch(job.parts * job.block * job.line * x.kernels.size)
     workers.run(job, job.parts, job.parts)

@@ -59,8 +59,8 @@ cdef class Prediction(Blocks):
                b.count, self.classes, False)
 
 
-def predict(Matrix x, coef, intercept, votes, offset, Output output, isize classes, out,
-            Workers workers):
+cpdef predict(Matrix x, coef, intercept, votes, offset, Output output, isize classes, out,
+              Workers workers):
     """Fills `out`, rows x classes or one number a row, and says whether every margin was finite.
 
     `coef` is columns x features. `votes` (int32 rows of column, class and sign, sorted by column)

@@ -20,7 +20,7 @@ cdef class ClassQuadratic(GramQuadratic):
         GramQuadratic.__init__(self, blocks, live, pairs)
         self.total, self.shared_array, self.shared = total, shared, <double*>address(shared)
         self.shared_at, self.common = self.state_size - self.side, empty(self.side)
-        self.maps, self.reductions = [None] * len(blocks), np.zeros(blocks.shape)
+        self.maps, self.reductions = [None] * len(blocks), zeros(blocks.shape)
 
     cdef void add(self, double* state, isize i, double amount) noexcept nogil:
         GramQuadratic.add(self, state, i, amount)

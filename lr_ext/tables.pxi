@@ -66,10 +66,10 @@ def pack_table(Matrix x, dtype, isize capacity, head, Workers workers):
     cdef isize groups = (x.n_rows + GROUP_ROWS - 1) // GROUP_ROWS, p = x.n_columns
     cdef isize head_cells = groups * len(head) * GROUP_ROWS
     values, indices = aligned(head_cells + capacity, dtype), empty(capacity, np.uint16)
-    starts, stops = np.zeros((2, groups + 1), np.int64)
+    starts, stops = zeros((2, groups + 1), np.int64)
     entry_rows, head = empty(capacity, BYTE), np.asarray(head, np.uint16)
     job.line = round_up(p, x.kernels.lanes)
-    center = np.zeros(job.line, FLOAT32 if x.kernels.type == F32 else FLOAT64)
+    center = zeros(job.line, FLOAT32 if x.kernels.type == F32 else FLOAT64)
     # Centred by the kernel, X can be read where it lies.
     if x.center is not None:
         center[:p], picks = x.center, x.picks

@@ -66,6 +66,7 @@ class Targets:
         weights: _Array | None = None,
         offset: _Array | None = None,
     ) -> None: ...
+    def weights_or_ones(self) -> _Array: ...
 
 class Output(IntEnum):
     SCORES = 0
@@ -76,10 +77,33 @@ class Output(IntEnum):
 
 class Cholesky:
     inverse_pivots: _Array
+    least_share: float
     def __init__(
         self, matrix: _Array, threshold: float, workers: Workers, lift: bool = False
     ) -> None: ...
     def solve(self, vectors: _Array, half: bool = False) -> None: ...
+
+class FirthPenalty:
+    leverages: _Array
+    def __init__(self, x: Matrix, free: _Array) -> None: ...
+
+class Likelihood:
+    targets: Targets
+    side: int
+    size: int
+    loss: float
+    weights: _Array
+    residuals: _Array
+    def __init__(
+        self,
+        x: Matrix,
+        for_gram: Matrix,
+        targets: Targets,
+        workers: Workers,
+        firth: FirthPenalty | None = None,
+    ) -> None: ...
+    def evaluate(self, beta: _Array) -> tuple[float, _Array]: ...
+    def information(self) -> _Array: ...
 
 class Line:
     margins: _Array
@@ -232,7 +256,20 @@ def hessian(
 def solve_hessian(factor: Cholesky, gradient: _Array, out: _Array) -> float: ...
 def newton(
     x: Matrix, targets: Targets, penalty: _Array, theta: _Array, max_steps: int, workers: Workers
-) -> tuple[int, float, float | None]: ...
+) -> tuple[int, float, float | None, bool]: ...
+def polish(
+    model: Likelihood,
+    start: _Array,
+    enough: float,
+    free: _Array,
+    held: _Array | None,
+    near_inverse: _Array | None,
+    max_steps: int,
+) -> tuple[_Array, float, _Array, float, int]: ...
+def mirrored(upper: _Array) -> _Array: ...
+def restricted(upper: _Array, unknowns: _Array) -> _Array: ...
+def invert(upper: _Array, free: _Array, workers: Workers) -> _Array: ...
+def ones(count: int) -> _Array: ...
 def proximal_newton(
     x: Matrix,
     targets: Targets,

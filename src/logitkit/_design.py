@@ -222,14 +222,14 @@ class Design:
         _core.predict(matrix, coef, intercept, None, None, scores, len(coef), out, self.workers)
         return out
 
-    def _for_columns(self, columns: int) -> _core.Matrix:
+    def for_columns(self, columns: int) -> _core.Matrix:
         """A table serves only one."""
         return self._view() if self.matrix.is_table and columns > 1 else self.matrix
 
     def row_sums(self, weights: Array, *, squared: bool = False) -> Array:
         """Rows x columns, for `weights` of features x columns."""
         columns = weights.shape[1]
-        matrix = self._for_columns(columns).squared() if squared else self._for_columns(columns)
+        matrix = self.for_columns(columns).squared() if squared else self.for_columns(columns)
         return self._scores(matrix, weights.T, np.zeros(columns), np.empty((self.n_rows, columns)))
 
     def few_rows_with(self, columns: Array) -> Array | None:
@@ -243,31 +243,22 @@ class Design:
         """Columns x rows, for (features + 1) x columns."""
         out = np.empty((theta.shape[1], self.n_rows)) if out is None else out
         return self._scores(
-            self._for_columns(len(out)), theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T
+            self.for_columns(len(out)), theta[:-1].T, np.ascontiguousarray(theta[-1]), out.T
         ).T
-
-    def squared_lengths(self, transform: Array) -> Array:
-        """Of each row's `margins`, which are never held whole. `transform` is theta transposed."""
-        out, intercept = np.empty(self.n_rows), np.ascontiguousarray(transform[:, -1])
-        lengths, coef = _core.Output.SQUARED_LENGTHS, transform[:, :-1]
-        _core.predict(
-            self._for_columns(len(coef)), coef, intercept, None, None, lengths, 1, out, self.workers
-        )
-        return out
 
     def gram(self, weights: Array, *, single: bool = False) -> Array:
         """The upper triangle of the weighted Gram matrix, with the intercept last."""
-        gram: Array = _core.gram(self._for_gram(1, single), weights, self.workers)[0]
+        gram: Array = _core.gram(self.for_gram(1, single), weights, self.workers)[0]
         return gram
 
     def hessian(
         self, weights: Array, probabilities: Array | None, penalty: Array, every_class: bool = False
     ) -> tuple[Array, Array]:
         """In float64; see `_core.hessian`."""
-        matrix = self._for_gram(1 if probabilities is None else len(probabilities), False)
+        matrix = self.for_gram(1 if probabilities is None else len(probabilities), False)
         return _core.hessian(matrix, weights, probabilities, penalty, self.workers, every_class)
 
-    def _for_gram(self, columns: int, single: bool) -> _core.Matrix:
+    def for_gram(self, columns: int, single: bool) -> _core.Matrix:
         # Packing was for the passes; the dense tiles may be better at this.
         if columns == 1 and self._packing and self._gram_cost(single).non_zeros is None:
             return self._view().in_precision(single)

@@ -1,5 +1,6 @@
 """Logistic regression with Firth's correction."""
 
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from logitkit._estimators.given import Given
 from logitkit._estimators.likelihood import LikelihoodClassifier, Outline
 from logitkit._estimators.training import Training, running, warn_about_end
 from logitkit._loss import base_rates, class_totals
-from logitkit._solvers.likelihood import FirthLikelihood, Likelihood
+from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.polish import Point, lowest, minimise
 from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import MOST_UNKNOWNS, NullSpace, null_space, present_unknowns, without
@@ -54,8 +55,8 @@ class FirthLogisticRegression(LikelihoodClassifier):
         """A weight counts as so many equal rows. Prediction needs the `offset` too."""
         given = Given.check(self, X, y, sample_weight, offset)
         with running(self, given) as run:
-            run.workers.limit_blas()
             training = Training(self, given, 0, run)
+            training.limit_blas()
             _check_size(training)
             fit = _fit(training)
         warn_about_end(fit.end, fit.gap)
@@ -90,27 +91,30 @@ def _fit(training: Training) -> Fit:
     start = _start(training)
     design.keep_center()
     space = null_space(design, training.intercept)
-    free = without(present_unknowns(side, 1, training.intercept), space.dependent)
-    if not len(free):
-        raise ValueError("There is nothing to fit: X is all zeros, and fit_intercept is False")
-    training.warn_about_dependence(space.columns(side))
-    model = FirthLikelihood(design, targets, free)
-    start = space.cleared(start)
+    free = present_unknowns(side, 1, training.intercept)
+    if len(space.dependent):
+        free, start = without(free, space.dependent), space.cleared(start)
+        if not np.isfinite(design.column_sums(np.ones((1, design.n_rows)), squared=True)).all():
+            raise NotFinite
+        if not len(free):
+            raise ValueError("There is nothing to fit: X is all zeros, and fit_intercept is False")
+        training.warn_about_dependence(space.columns(side))
+    model = Likelihood(design, targets, free, firth=True)
     point = minimise(model, start, training.tol**2, max_steps=training.max_iter)
-    if not np.isfinite(point.value):
+    if math.isinf(point.value):
         point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
-    if not np.isfinite(point.value):
+    if math.isinf(point.value):
         raise ValueError("The information is singular: the offset or some rows of X are too large")
-    if model.may_have_other_minima:
+    if model.count_high_leverages():
         point = _past_local_maxima(model, point, training, space)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
-    loss = Likelihood.evaluate(model, point.beta)[0]
+    loss = Likelihood(design, targets, free).evaluate(point.beta)[0]
     return Fit(model.theta(point.beta), loss, point.gain / loss, [point.steps], end)
 
 
 def _past_local_maxima(
-    model: FirthLikelihood, point: Point, training: Training, space: NullSpace
+    model: Likelihood, point: Point, training: Training, space: NullSpace
 ) -> Point:
     """An outlier can make a maximum near zero. A higher one lies toward the uncorrected fit."""
     small = model.design.n_rows * model.side**2 < 1e7
@@ -132,6 +136,4 @@ def _start(training: Training) -> Array:
             return training.finish(fit).theta[:, 0].copy()
     start = np.zeros(design.n_features + 1)
     start[-1] = training.intercept and base_rates(targets, class_totals(targets))[0]
-    if not np.isfinite(design.column_sums(np.ones((1, design.n_rows)), squared=True)).all():
-        raise NotFinite
     return start

@@ -53,15 +53,17 @@ def encode(labels: Array) -> tuple[Array, Array]:
         return classes, np.fromiter(map(numbers.get, labels.tolist()), np.int32, len(labels))
     if kind == "c":
         raise ValueError("Unknown label type: Complex data not supported in y")
+    # A table is many times faster than sorting.
+    if kind in "biuf" and labels.itemsize <= 8:
+        ranked = _core.rank_values(
+            np.ascontiguousarray(labels, np.int64 if kind in "bi" else float)
+        )
+        if ranked:
+            return np.array(ranked[0], labels.dtype), ranked[1]
     if kind == "f":
         _check_whole(labels)
     elif kind in "mM" and np.isnat(labels).any():
         raise ValueError(f"y has a missing label at row {np.isnat(labels).argmax()}")
-    if kind in "bi" or (kind in "uf" and abs(labels).max() < np.float64(2**62)):
-        # A table is many times faster than sorting.
-        ranked = _core.rank_values(np.ascontiguousarray(labels, np.int64))
-        if ranked:
-            return np.array(ranked[0], labels.dtype), ranked[1]
     if len(labels) > _PIECE:
         return _encode_in_pieces(labels)
     classes, inverse = np.unique(labels, return_inverse=True)

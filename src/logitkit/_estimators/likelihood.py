@@ -40,7 +40,7 @@ class Outline(NamedTuple):
 
 class LikelihoodClassifier(LinearClassifier):
     optimality_gap_: float
-    # See `Training.record`.
+    # The fields of a `Record`, or none under a penalty.
     _record: Array
 
     def _keep_fit(self, fit: Fit, outline: Outline, record: Array | None = None) -> Self:

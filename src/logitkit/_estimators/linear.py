@@ -83,9 +83,9 @@ class LinearClassifier(Estimator):
     def _theta(self, center: Array) -> Array:
         """The model for X - center, (features + 1) x columns."""
         coef, intercept = self._coefficients()
-        return np.ascontiguousarray(
-            np.vstack([coef.T, intercept + np.einsum("kj,j->k", coef, center)])
-        )
+        theta = np.empty((len(center) + 1, len(coef)))
+        theta[:-1], theta[-1] = coef.T, intercept + _core.times(np.ascontiguousarray(coef), center)
+        return theta
 
     def _coefficients(self) -> tuple[Array, Array]:
         """Users may assign to these attributes, and the kernels trust their shapes."""

@@ -42,6 +42,15 @@ class Settings(Protocol):
     verbose: int
 
 
+class Record(NamedTuple):
+    """What `summary` knows an unpenalised fit's rows by. The `gap` is absolute."""
+
+    rows: float
+    weight: float
+    loss: float
+    gap: float
+
+
 class Run(NamedTuple):
     """The threads and the progress bar of one call."""
 
@@ -157,16 +166,20 @@ class Training:
         return fit
 
     def record(self, fit: Fit) -> Array:
-        """What `summary` knows an unpenalised fit's rows by: their number, weight, loss and gap."""
         n, weights = self.design.n_rows, self.targets.weights
-        return np.array(
-            [n, n if weights is None else weights.sum(), fit.value, fit.gap * fit.value]
-        )
+        weight = n if weights is None else weights.sum()
+        return np.array(Record(n, weight, fit.value, fit.gap * fit.value))
+
+    def limit_blas(self) -> None:
+        """For products of the unknowns with each other or with rows. Small ones use no threads."""
+        unknowns = self.targets.columns * (self.design.n_features + 1)
+        if max(self.design.n_rows, unknowns) * unknowns > 8000:
+            self.design.workers.limit_blas()
 
     def warn_about(self, fits: list[Fit], strength: float) -> None:
         """Of fits that differ only in their penalty's strength. Separated ones are marked so."""
         end, gap = max((fit.end, fit.gap) for fit in fits)
-        if not (strength and self._all_penalised):
+        if not ((strength and self._all_penalised) or fits[0].regular):
             self.warn_about_dependence(dependent_columns(self.design, self.ridge(strength).penalty))
             columns = self.separating_columns(fits[0], strength)
             if columns is not None or end is End.SEPARATED:

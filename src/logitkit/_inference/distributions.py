@@ -15,7 +15,7 @@ def critical_value(level: float) -> float:
 
 def normal_p_values(z: Array) -> Array:
     """Two-sided."""
-    return np.array([math.erfc(abs(one) / math.sqrt(2)) for one in z.flat]).reshape(z.shape)
+    return np.array([math.erfc(abs(one) / math.sqrt(2)) for one in z.tolist()])
 
 
 def chi_squared_p_value(statistic: float, df: int) -> float:
@@ -24,6 +24,6 @@ def chi_squared_p_value(statistic: float, df: int) -> float:
         return math.nan
     if statistic <= 0:
         return 1.0
-    half, powers = statistic / 2, np.arange(df // 2) + df % 2 / 2
-    logs = powers * math.log(half) - half - np.array([math.lgamma(k + 1) for k in powers])
-    return min(1.0, float(np.exp(logs).sum()) + df % 2 * math.erfc(math.sqrt(half)))
+    half, powers = statistic / 2, (k + df % 2 / 2 for k in range(df // 2))
+    terms = (math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
+    return min(1.0, sum(terms) + df % 2 * math.erfc(math.sqrt(half)))

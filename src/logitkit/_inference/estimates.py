@@ -1,10 +1,8 @@
 """The unknowns and their covariance, taken from the centred columns to those that the user has."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from logitkit._lazy import lazy
+from logitkit._core import mirrored
 from logitkit._solvers.rank import NullSpace
 from logitkit._storage import Array
 
@@ -12,25 +10,36 @@ DEPENDENT, SEPARATED = "dependent", "separated"
 _NOISE = 1e-6
 
 
-@dataclass(frozen=True)
 class Estimates:
-    """`unseen` holds the `aliased` directions and those of any separation."""
+    """`unseen` holds the `aliased` directions and those of any separation.
 
-    beta: Array
-    covariance: Array
-    center: Array
-    intercept: bool
-    aliased: NullSpace
-    unseen: NullSpace
+    `transform` is reported coefficients x unknowns, with each class's intercept first. `coef` and
+    `reported_covariance` are NaN where a term has a `status`.
+    """
 
-    @lazy
-    def transform(self) -> Array:
-        """Reported coefficients x unknowns. Each class's intercept comes first."""
-        side = len(self.center) + 1
-        block = np.vstack([np.append(-self.center, 1), np.eye(side)[:-1]])[1 - self.intercept :]
-        return block if len(self.beta) == side else np.kron(np.eye(len(self.beta) // side), block)
+    def __init__(
+        self,
+        beta: Array,
+        covariance: Array,
+        center: Array,
+        intercept: bool,
+        aliased: NullSpace,
+        unseen: NullSpace,
+    ) -> None:
+        self.beta, self.covariance, self.center = beta, covariance, center
+        self.intercept, self.aliased, self.unseen = intercept, aliased, unseen
+        side = len(center) + 1
+        block = np.eye(side, k=-1)
+        block[0, :-1], block[0, -1] = -center, 1
+        block = block[1 - intercept :]
+        self.transform = block if len(beta) == side else np.kron(np.eye(len(beta) // side), block)
+        self.coef = self.transform.dot(beta)
+        self.reported_covariance = mirrored(self.transform.dot(covariance).dot(self.transform.T))
+        self.status = np.zeros(len(self.coef), "U9")
+        if len(unseen.dependent) or np.count_nonzero(covariance.diagonal()) < len(self.coef):
+            self._mark_the_unknown()
 
-    @lazy
+    @property
     def unbounded(self) -> Array:
         """The directions of separation that remain once the dependent columns are left out."""
         new = (self.unseen.dependent[:, None] != self.aliased.dependent).all(axis=1)
@@ -41,22 +50,14 @@ class Estimates:
         moves, sizes = combinations @ directions, abs(combinations) @ abs(directions)
         return np.asarray((abs(moves) > _NOISE * sizes).any(axis=1))
 
-    @lazy
-    def status(self) -> Array:
-        status = np.where(self.depends_on(self.transform, self.unbounded), SEPARATED, "")
+    def _mark_the_unknown(self) -> None:
+        status = self.status
+        status[self.depends_on(self.transform, self.unbounded)] = SEPARATED
         own = len(self.beta) - 1 - (self.transform[:, ::-1] != 0).argmax(axis=1)
         # Information that has rounded to nothing leaves an unknown as open as separation does.
         fixed = (own[:, None] == self.unseen.dependent).any(axis=1)
         status[(self.covariance.diagonal()[own] == 0) & ~fixed] = SEPARATED
         status[(own[:, None] == self.aliased.dependent).any(axis=1)] = DEPENDENT
-        return status
-
-    @property
-    def coef(self) -> Array:
-        return np.where(self.status == "", self.transform @ self.beta, np.nan)
-
-    @lazy
-    def reported_covariance(self) -> Array:
-        known = self.status == ""
-        covariance = self.transform @ self.covariance @ self.transform.T
-        return np.where(known & known[:, None], (covariance + covariance.T) / 2, np.nan)
+        unknown = status != ""
+        self.coef[unknown] = np.nan
+        self.reported_covariance[unknown] = self.reported_covariance[:, unknown] = np.nan

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitkit._core import invert
 from logitkit._solvers.leads import class_margins, ruled_out
 from logitkit._solvers.likelihood import Likelihood
-from logitkit._solvers.polish import Point, invert, minimise
+from logitkit._solvers.polish import Point, minimise
 from logitkit._solvers.rank import NullSpace, null_space, without
 from logitkit._solvers.separation import make_contest, slack_of
 from logitkit._storage import Array
@@ -44,7 +45,7 @@ def at_maximum(model: Likelihood, beta: Array, unseen: NullSpace) -> Limit:
     value, gradient = model.evaluate(beta)
     information = model.information()
     inverse = invert(information, model.free, model.design.workers)
-    first_gain = float(gradient @ inverse @ gradient / 2)
+    first_gain = float(gradient.dot(inverse).dot(gradient)) / 2
     best = Point(beta, value, gradient, first_gain, 0)
     if first_gain > _ENOUGH:
         near = first_gain < 0.1

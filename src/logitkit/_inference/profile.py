@@ -33,7 +33,7 @@ class Profile:
         """Firth's objective can have several minima where it is far from a quadratic."""
         wald = abs(at - self.estimate) / self.deviation
         quadratic = abs(self._root(found) - wald) < wald / 10
-        if quadratic or len(found.beta) > _MOST_RESTARTED or not self.model.may_have_other_minima:
+        if quadratic or len(found.beta) > _MOST_RESTARTED or not self.model.count_high_leverages():
             return found
         # The held unknown moves alone, and not along the ridge that led to this minimum.
         variances = self.inverse.diagonal()

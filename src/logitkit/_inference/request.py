@@ -7,8 +7,17 @@ import numpy as np
 
 from logitkit import _words
 from logitkit._estimators import labels, settings
+from logitkit._estimators.given import Given
 from logitkit._estimators.linear import LinearClassifier
 from logitkit._storage import Array
+
+
+class Sample(NamedTuple):
+    """How the rows with weight were drawn. `n_rows` includes those that the `counts` stand for."""
+
+    n_rows: int
+    counts: Array | None
+    clusters: Array | None
 
 
 class Request(NamedTuple):
@@ -73,11 +82,16 @@ class Request(NamedTuple):
                     f"{_words.listed(known)}"
                 )
             place = known.index(self.reference_class)
-        return np.append(np.delete(np.arange(len(known)), place), place)
+        return np.array([*range(place), *range(place + 1, len(known)), place])
 
-    def cluster_numbers(self, rows: int) -> Array | None:
-        if self.clusters is None:
-            return None
+    def sample(self, given: Given, rows: Array | None) -> Sample:
+        n, kept = len(given.numbers), slice(None) if rows is None else rows
+        clusters = None if self.clusters is None else self._cluster_numbers(n)[kept]
+        if self.weights != "counts" or given.weights is None:
+            return Sample(n if rows is None else len(rows), None, clusters)
+        return Sample(round(given.weights.sum()), given.weights[kept], clusters)
+
+    def _cluster_numbers(self, rows: int) -> Array:
         try:
             return labels.encode(labels.check_y(self.clusters, rows))[1]
         except ValueError as error:

@@ -1,13 +1,23 @@
-"""The covariance of the score, from the rows' own scores and not from the model."""
+"""Covariances that take the score's from the rows, and not from the model."""
 
 import numpy as np
 
+from logitkit._core import mirrored
+from logitkit._inference.limit import Limit
+from logitkit._inference.request import Sample
 from logitkit._solvers.likelihood import Likelihood
-from logitkit._solvers.sampling import mirrored
 from logitkit._storage import Array
 
 
-def of_rows(model: Likelihood, counts: Array | None) -> Array:
+def covariance(limit: Limit, sample: Sample, unknowns: int) -> Array:
+    if sample.clusters is None:
+        scores = _of_rows(limit.model, sample.counts)
+    else:
+        scores = _of_clusters(limit.model, sample.clusters, sample.n_rows, unknowns)
+    return np.asarray(limit.inverse @ scores @ limit.inverse)
+
+
+def _of_rows(model: Likelihood, counts: Array | None) -> Array:
     """HC0. A row with a count stands for so many independent ones."""
     design, residuals = model.design, model.residuals
     weights = np.ones(design.n_rows) if counts is None else 1 / counts
@@ -17,7 +27,7 @@ def of_rows(model: Likelihood, counts: Array | None) -> Array:
     return mirrored(design.hessian(-weights, residuals, np.zeros(model.side))[0])
 
 
-def of_clusters(model: Likelihood, clusters: Array, rows: float, unknowns: int) -> Array:
+def _of_clusters(model: Likelihood, clusters: Array, rows: float, unknowns: int) -> Array:
     """With statsmodels' correction for small samples, G / (G - 1) x (n - 1) / (n - k)."""
     design, residuals = model.design, model.residuals[: max(len(model.residuals) - 1, 1)]
     size, order = len(residuals) * model.side, clusters.argsort(kind="stable")

@@ -129,9 +129,7 @@ class Objective:
         self, design: Design, targets: Targets, penalty: Array, probabilities: bool
     ) -> None:
         self.design, self.targets, self.penalty = design, targets, penalty
-        self.weights = (
-            np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
-        )
+        self.weights = targets.weights_or_ones()
         self.least_penalty = float(penalty[:-1].min())
         least_weight = 1.0 if targets.weights is None else float(targets.weights.min())
         self.total_weight = design.n_rows if targets.weights is None else targets.weights.sum()

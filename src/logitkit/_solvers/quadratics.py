@@ -47,9 +47,7 @@ class Kind:
 
     def __init__(self, design: Design, targets: _core.Targets, intercept: bool) -> None:
         self.design, self.columns, self.intercept = design, targets.columns, intercept
-        self.weights = (
-            np.broadcast_to(1.0, design.n_rows) if targets.weights is None else targets.weights
-        )
+        self.weights = targets.weights_or_ones()
 
     def cost(self, unknowns: int, features: int) -> Cost | None:
         """None if the model does not suit the problem or is too large."""
@@ -190,7 +188,7 @@ class Blocks(Kind):
         workers.limit_blas()
         gain = self.columns / (self.columns - 1)
         for block in blocks:
-            block[:] = gain * sampling.mirrored(block)
+            block[:] = gain * _core.mirrored(block)
         total = (1 + _SHARED_LIFT) * blocks.sum(axis=0)
         root = total.copy()
         factor = _core.Cholesky(root, 1e-14, workers, lift=True)
@@ -247,7 +245,7 @@ class Pairs(Kind):
                 picks, factors = sampling.draw_rows(weights * sizes, count, 0.618 * (a + 7 * b) % 1)
                 if len(picks):
                     part, weights = design.take(picks), weights[picks] * factors
-            gram = sampling.mirrored(part.columns(used[:-1].nonzero()[0]).gram(weights))
+            gram = _core.mirrored(part.columns(used[:-1].nonzero()[0]).gram(weights))
             of_a, of_b = gram[live[a, used]], gram[live[b, used]]
             matrix[spans[a], spans[b]] = -of_a[:, live[b, used]]
             return of_a[:, live[a, used]], of_b[:, live[b, used]]

@@ -6,7 +6,6 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._design import Design
-from logitkit._solvers.sampling import mirrored
 from logitkit._storage import Array
 
 MOST_UNKNOWNS = 4000
@@ -34,8 +33,10 @@ class NullSpace(NamedTuple):
 
 def present_unknowns(side: int, columns: int, intercept: bool) -> Array:
     """The intercepts come first, if there are any."""
-    unknowns = np.arange(columns * side).reshape(columns, side)
-    return np.append(unknowns[:, side - intercept :], unknowns[:, :-1])
+    starts = range(0, columns * side, side)
+    intercepts = [start + side - 1 for start in starts] if intercept else []
+    slopes = [start + term for start in starts for term in range(side - 1)]
+    return np.array(intercepts + slopes, np.int64)
 
 
 def without(unknowns: Array, others: Array) -> Array:
@@ -55,7 +56,7 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
     `in_play`, classes x rows, limits each row to telling some of the classes apart.
     """
     n, side = design.n_rows, design.n_features + 1
-    columns, weights = 1, np.broadcast_to(1.0, n)
+    columns, weights = 1, _core.ones(n)
     if in_play is not None and len(in_play) == 2:
         weights, in_play = (in_play[0] & in_play[1]).astype(np.float32), None
     elif in_play is not None:
@@ -66,7 +67,7 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
             gram = design.gram(weights[rows])
         else:
             gram = design.hessian(weights[rows], in_play[:, rows].astype(float), np.zeros(side))[0]
-        return _of_gram(mirrored(gram), side, intercept, design)
+        return _of_gram(gram, side, intercept, design)
 
     rows = np.arange(0, n, n // (3 * side * columns + 200 + n // 300) + 1)
     rare = None
@@ -82,7 +83,7 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
     else:
         rows = np.union1d(rows, rare)
         found = search(design.take(rows), rows, weights)
-    if np.count_nonzero(found.basis) == len(found.dependent):
+    if not len(found.dependent) or np.count_nonzero(found.basis) == len(found.dependent):
         return found
     # Rows of equal length have the same dependences, and no outlier can hide the others.
     squares = design.column_sums(np.ones((1, n)), squared=True)
@@ -92,15 +93,15 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
 
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:
     order = present_unknowns(side, len(gram) // side, intercept)
-    ordered = gram.take(order, 0).take(order, 1)
-    factor = _core.Cholesky(ordered.copy(), _THRESHOLD, design.workers)
-    left_out = np.flatnonzero(factor.inverse_pivots == 0)
+    factor = _core.Cholesky(_core.restricted(gram, order), _THRESHOLD, design.workers)
+    if factor.least_share:
+        return NullSpace(np.zeros((len(gram), 0)), order[:0])
+    ordered, left_out = _core.restricted(gram, order), np.flatnonzero(factor.inverse_pivots == 0)
+    mixes, norms = ordered[:, left_out], np.sqrt(ordered.diagonal())
+    factor.solve(mixes)
     basis = np.zeros((len(gram), len(left_out)))
-    if len(left_out):
-        mixes, norms = ordered[:, left_out], np.sqrt(ordered.diagonal())
-        factor.solve(mixes)
-        basis[order] = -mixes * (abs(mixes) * norms[:, None] > _NOISE * norms[left_out])
-        basis[order[left_out], np.arange(len(left_out))] = 1
+    basis[order] = -mixes * (abs(mixes) * norms[:, None] > _NOISE * norms[left_out])
+    basis[order[left_out], np.arange(len(left_out))] = 1
     return NullSpace(basis, order[left_out])
 
 

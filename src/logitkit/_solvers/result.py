@@ -30,6 +30,8 @@ class Fit:
     steps: list[int]
     end: End
     features: Array | None = None
+    # The solver has seen that no column is dependent or separates the classes.
+    regular: bool = False
 
     def whole(self, n_features: int) -> Array:
         """`theta` with a row for every feature."""

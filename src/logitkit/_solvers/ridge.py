@@ -159,11 +159,11 @@ class Ridge:
         provable = bounded and self.max_steps >= 100 and self.tol <= 1e-7
         if tiny and provable and not self.progress:
             trial = theta.copy()
-            steps, value, gap = _core.newton(
+            steps, value, gap, regular = _core.newton(
                 design.matrix, self.targets, self.penalty, trial, 20, design.workers
             )
             if gap is not None:
-                return Fit(trial, value, gap / value, [steps], End.OPTIMUM)
+                return Fit(trial, value, gap / value, [steps], End.OPTIMUM, None, regular)
         center = design.center
         design.repack(self._work(20))
         theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])

@@ -15,12 +15,6 @@ def diagonal_of(matrix: Array) -> Array:
     return matrix.reshape(-1)[:: len(matrix) + 1]
 
 
-def mirrored(upper: Array) -> Array:
-    """The symmetric matrix with this upper triangle."""
-    places = np.arange(len(upper))
-    return np.where(places[:, None] > places, upper.T, upper)
-
-
 def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Array]:
     """One row of every `step`, with its weight; and, if asked, all that hold a rare column."""
     n = design.n_rows
@@ -28,7 +22,7 @@ def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Ar
     rows = runs * step + (runs * 2654435761 >> 12) % step
     if not all_rare:
         return rows, np.full(len(rows), n / len(rows))
-    totals = design.column_sums(np.broadcast_to(1.0, (1, n)), squared=True)
+    totals = design.column_sums(_core.ones(n)[None], squared=True)
     shares = design.row_sums(1 / (totals + 1e-30), squared=True)[:, 0]
     rare = shares > max(1 / (200 * step), 20 * design.n_features / n)
     certain = np.flatnonzero(rare)
