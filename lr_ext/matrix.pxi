@@ -58,6 +58,18 @@ cdef class Matrix:
         x.kernels = kernels_for(single and not (self.is_table and self.rows.type == F64))
         return x
 
+    cpdef Matrix by_columns(self):
+        """A centred copy of a small, narrow matrix, whose products then run along the rows."""
+        cdef isize n = self.n_rows, p = self.n_columns, line = round_up(n, self.kernels.lanes)
+        if self.sparse or self.kernels.type != F64 or self.entries > 50_000 or p > min(24, n // 8):
+            return self
+        if self.rows.row_stride == self.size_in_place(False):
+            return self
+        self.prepare_loading()
+        lines = empty((p, line))
+        self.kernels.load_columns(&self.rows, 0, n, p, address(lines), line)
+        return Matrix.dense(lines.T[:n], False)
+
     def stored_values(self):
         """A sparse matrix's values, those of rows that `take` left out included."""
         return self.owner[0]

@@ -10,6 +10,7 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
     cdef double value, trial_value, slope = 0, new_slope, bound, reach = INFINITY, length = 1
     cdef isize size = theta.nbytes
     cdef Cholesky factor
+    x = x.by_columns()
     slopes, trial, uphill = theta.copy(), theta.copy(), zeros(theta.shape)
     rows = empty((columns, x.n_rows))
     curvature, probabilities = (rows, None) if columns == 1 else (None, rows)
@@ -61,6 +62,7 @@ def proximal_newton(Matrix x, Targets targets, l1, l2, theta, double tol, double
     cdef isize columns = targets.columns, steps = 0, attempt
     cdef double value = INFINITY, trial_value, gap, breach, free, length = 1
     cdef GramQuadratic model
+    x = x.by_columns()
     trial, slopes, direction = theta.copy(), theta.copy(), theta.copy()
     rows, residuals = empty((columns, x.n_rows)), empty((columns, x.n_rows))
     curvature, probabilities = (rows, None) if columns == 1 else (None, rows)

@@ -62,6 +62,7 @@ class Design:
         """Skip zeros, or keep a transpose, if that pays."""
         X, n = self.source, self.n_rows
         if n * self.n_features < _centering.SMALL:
+            self.matrix = self.matrix.by_columns()
             return
         if (
             not isinstance(X, Csr)

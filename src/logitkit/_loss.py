@@ -50,7 +50,8 @@ def base_rates(targets: Targets, totals: Array) -> Array:
     if code is None:
         rates: Array = np.log(totals)
     elif len(totals) == 2:
-        rates = np.array([code[0, 1] * math.log(totals[1] / totals[0])])
+        first, second = totals.tolist()
+        rates = np.array([code.item(1) * math.log(second / first)])
     else:
         rates = np.log(((code > 0) * totals).sum(axis=1) / ((code < 0) * totals).sum(axis=1))
     if targets.offset is not None:

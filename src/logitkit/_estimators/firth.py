@@ -9,6 +9,7 @@ import numpy as np
 from logitkit._estimators.given import Given
 from logitkit._estimators.likelihood import LikelihoodClassifier, Outline
 from logitkit._estimators.training import Training, running, warn_about_end
+from logitkit._layouts import Work
 from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.polish import Point, lowest, minimise
@@ -109,8 +110,9 @@ def _fit(training: Training) -> Fit:
         point = _past_local_maxima(model, point, training, space)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
-    loss = Likelihood(design, targets, free).evaluate(point.beta)[0]
-    return Fit(model.theta(point.beta), loss, point.gain / loss, [point.steps], end)
+    theta = point.beta[:, None]
+    [loss] = design.gradient(targets, theta, np.empty_like(theta))
+    return Fit(theta, loss, point.gain / loss, [point.steps], end)
 
 
 def _past_local_maxima(
@@ -134,6 +136,7 @@ def _start(training: Training) -> Array:
         fit = replace(training.ridge(0), max_steps=7).fit(None)
         if fit.end is not End.SEPARATED:
             return training.finish(fit).theta[:, 0].copy()
+    design.repack(Work(1, 10, 10))
     start = np.zeros(design.n_features + 1)
     start[-1] = training.intercept and base_rates(targets, class_totals(targets))[0]
     return start

@@ -20,8 +20,6 @@ from logitkit._inference.summary import Summary
 from logitkit._solvers.rank import MOST_UNKNOWNS
 from logitkit._storage import Array
 
-_SIDES = np.array([-1.0, 1.0])
-
 
 def summarise(
     model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, request: Request
@@ -93,7 +91,8 @@ def _summary(
         p_value, conf_int = _profiles(limit, estimates, z)
     else:
         p_value = distributions.normal_p_values(estimates.coef / error)
-        conf_int = estimates.coef[:, None] + error[:, None] * (z * _SIDES)
+        reach = error * z
+        conf_int = np.array([estimates.coef - reach, estimates.coef + reach]).T
     null, unknowns = null_point(whole, intercept), np.arange(whole.size).reshape(-1, whole.side)
 
     def test(terms: Array | slice) -> Test:

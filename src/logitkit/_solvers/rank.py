@@ -1,5 +1,6 @@
 """The directions of the coefficients that no row sees: linearly dependent columns."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +32,13 @@ class NullSpace(NamedTuple):
         return np.flatnonzero(np.bincount(self.basis.nonzero()[0] % side)[: side - 1])
 
 
+@functools.lru_cache(8)
 def present_unknowns(side: int, columns: int, intercept: bool) -> Array:
     """The intercepts come first, if there are any."""
-    starts = range(0, columns * side, side)
-    intercepts = [start + side - 1 for start in starts] if intercept else []
-    slopes = [start + term for start in starts for term in range(side - 1)]
-    return np.array(intercepts + slopes, np.int64)
+    unknowns = np.arange(columns * side).reshape(columns, side)
+    present = np.append(unknowns[:, side - intercept :], unknowns[:, :-1])
+    present.flags.writeable = False
+    return present
 
 
 def without(unknowns: Array, others: Array) -> Array:
