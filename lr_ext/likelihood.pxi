@@ -74,6 +74,8 @@ cdef class FirthPenalty:
     cdef Matrix x
     # Each row's, for a unit of its weight.
     cdef readonly object leverages
+    # Without any rows of high leverage, the objective is taken to have one minimum.
+    cdef readonly isize high_leverages
     cdef object free, information, whitening, by_feature, by_intercept, pulls
 
     def __init__(self, Matrix x, free):
@@ -123,7 +125,7 @@ cdef class FirthPenalty:
         cdef double* leverages = <double*>address(self.leverages)
         cdef double* pulls = <double*>address(self.pulls)
         cdef double weight = 1, total = 0
-        cdef isize i
+        cdef isize i, high = 0
         with nogil:
             for i in range(self.x.n_rows):
                 leverages[i] *= curvature[i]
@@ -132,4 +134,6 @@ cdef class FirthPenalty:
                     leverages[i] /= weight
                 pulls[i] = leverages[i] * (residuals[i] + 0.5 * weight * link.code[link.labels[i]])
                 total += pulls[i]
+                high += leverages[i] > 0.3
+        self.high_leverages = high
         return total

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from reference import blobs
+from reference import blobs, small_problem
 from scipy import sparse
 from scipy.optimize import linprog
 
@@ -32,25 +32,6 @@ def perfect_pairs(A):
         linprog(np.r_[np.zeros(k), -np.ones(m)], constraints, np.zeros(m), bounds=bounds).x[k:]
         > 0.5
     )
-
-
-def small_problem(seed):
-    """Well-scaled X, y, and X as the fit gets it. Whole numbers make quasi-separation."""
-    random = np.random.default_rng(seed)
-    p, classes = random.integers(1, 7), random.choice([2, 2, 2, 3, 4])
-    n = int(random.uniform(2, 12) * (p + 1) * (classes - 1))
-    kinds = [
-        lambda: random.normal(size=n),
-        lambda: random.integers(-2, 3, n),
-        lambda: random.random(n) < random.choice([0.06, 0.2, 0.5]),
-        lambda: random.lognormal(size=n).round(1),
-    ]
-    X = np.column_stack([kinds[random.integers(4)]() for _ in range(p)]).astype(float)
-    margins = X @ random.normal(size=(p, classes)) * random.choice([0.5, 1.5, 5])
-    y = (margins - margins.mean(axis=0) + random.gumbel(size=(n, classes))).argmax(axis=1)
-    y[:classes] = np.where(np.bincount(y, minlength=classes), y[:classes], np.arange(classes))
-    shift, scale = random.choice([0, 0, 1e4], p), 2.0 ** random.integers(-20, 30, p)
-    return X, np.unique(y, return_inverse=True)[1], (X + shift) * scale if seed % 2 else X
 
 
 def blamed(X, y, **options):

@@ -86,6 +86,7 @@ class Cholesky:
 
 class FirthPenalty:
     leverages: _Array
+    high_leverages: int
     def __init__(self, x: Matrix, free: _Array) -> None: ...
 
 class Likelihood:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from logitkit._estimators.training import Training, running, warn_about_end
 from logitkit._layouts import Work
 from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import Likelihood
-from logitkit._solvers.polish import Point, lowest, minimise
+from logitkit._solvers.minima import lowest
+from logitkit._solvers.polish import minimise
 from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import MOST_UNKNOWNS, NullSpace, null_space, present_unknowns, without
 from logitkit._solvers.result import End, Fit
@@ -106,8 +108,8 @@ def _fit(training: Training) -> Fit:
         point = minimise(model, 0 * start, training.tol**2, max_steps=training.max_iter)
     if math.isinf(point.value):
         raise ValueError("The information is singular: the offset or some rows of X are too large")
-    if model.count_high_leverages():
-        point = _past_local_maxima(model, point, training, space)
+    others = partial(_past_outliers, model, training, space)
+    point = lowest(model, point, training.tol**2, other_starts=others)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
     theta = point.beta[:, None]
@@ -115,18 +117,14 @@ def _fit(training: Training) -> Fit:
     return Fit(theta, loss, point.gain / loss, [point.steps], end)
 
 
-def _past_local_maxima(
-    model: Likelihood, point: Point, training: Training, space: NullSpace
-) -> Point:
+def _past_outliers(model: Likelihood, training: Training, space: NullSpace) -> list[Array]:
     """An outlier can make a maximum near zero. A higher one lies toward the uncorrected fit."""
+    assert model.penalty
     small = model.design.n_rows * model.side**2 < 1e7
     plain = training.fit(0, lambda _: None)
-    starts = [2.5 * point.beta] * small
     # On much data, the correction alone costs less than a unit for each leverage of one.
-    if small or model.loss - plain.value > model.count_high_leverages():
-        starts.append(space.cleared(plain.theta[:, 0]))
-    others = [minimise(model, start, training.tol**2, max_steps=100) for start in starts]
-    return lowest([point, *others], 1e-9)
+    worth_it = small or model.loss - plain.value > model.penalty.high_leverages
+    return [space.cleared(plain.theta[:, 0])] if worth_it else []
 
 
 def _start(training: Training) -> Array:

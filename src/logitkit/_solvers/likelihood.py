@@ -23,8 +23,3 @@ class Likelihood(_core.Likelihood):
         theta = np.zeros((self.side, self.targets.columns))
         theta[:, : len(beta) // self.side] = beta.reshape(-1, self.side).T
         return theta
-
-    def count_high_leverages(self) -> int:
-        """With any, there may be other minima: Firth's penalty gains from keeping such a row
-        uncertain, against the loss."""
-        return int(np.count_nonzero(self.penalty.leverages > 0.3)) if self.penalty else 0

@@ -31,12 +31,3 @@ def minimise(
     `held @ beta` stays. `inverse` is that of a nearby Hessian, on the free unknowns."""
     free = model.free if free is None else free
     return Point._make(_core.polish(model, beta, enough, free, held, inverse, max_steps))
-
-
-def lowest(points: list[Point], enough: float) -> Point:
-    """The first, unless another has converged to a lower minimum."""
-    best = points[0]
-    for point in points[1:]:
-        if point.gain <= enough and point.value < best.value - 1e-5:
-            best = point
-    return best
