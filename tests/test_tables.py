@@ -137,6 +137,17 @@ def test_a_damaged_first_row_is_no_title():
         read("1,2\n" + BODY)
 
 
+@pytest.mark.parametrize(
+    "above",
+    ["Exported,today\ncolour,sold\n", "Survey, 2021\n", "colour,sold\nWhich?,Was it?\n"],
+)
+def test_a_title_as_wide_as_the_table_does_not_pass_for_data(above):
+    rows = "red,1\nblue,0\nred,0\nblue,1\n" * 3
+    with pytest.raises(ValueError, match=r"like no row below.*skip_rows"):
+        read(above + rows)
+    assert read(above + rows, skip_rows=1).num_rows == 12
+
+
 def test_the_target_and_the_chosen_columns():
     X, y = read(CLEAN, " STATE", categorical=["Age"], drop=["city", 3])
     model = lk.LogisticRegression(missing="impute").fit(X, y)

@@ -1,5 +1,6 @@
 """Whether a row names the columns, judged by the rows below it."""
 
+from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
 from typing import NamedTuple
@@ -58,6 +59,22 @@ def is_header(cells: list[str], body: list[list[str]], levels: Collection[str]) 
         f"its first row, {_words.listed(cells, 5)}, could be a header or data. Pass header=True "
         "or False (--header or --no-header)"
     )
+
+
+def is_foreign(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether every cell is new to its column, some are words, and chance would hardly do that."""
+    if len(cells) < 2 or len(body) < 8 or all(map(is_number, cells[:_MOST_COLUMNS])):
+        return False
+    chance = 1.0
+    for cell, *column in zip(cells[:_MOST_COLUMNS], *body, strict=False):
+        counts = Counter(value for value in column if not is_missing(value))
+        if is_missing(cell) or cell in counts:
+            return False
+        # A new value is about as likely as all that were seen once.
+        once = list(counts.values()).count(1)
+        is_odd = not is_number(cell) and all(map(is_number, counts))
+        chance *= (once * (not is_odd) + 0.25) / (counts.total() + 1)
+    return chance < 0.005
 
 
 def _is_scale(cells: list[str], places: list[int]) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from logitkit import _words
 from logitkit._numerals import is_number
-from logitkit.io._header import Expected, is_header
+from logitkit.io._header import Expected, is_foreign, is_header
 
 SPACES = " "
 _SEPARATORS = "\t;|,"
@@ -119,13 +119,26 @@ def find_layout(
         if header or (
             header is None and (named or is_header(rows[at].cells, body, expected.levels))
         ):
-            return Layout(width, _aligned(rows[at].cells, body, width), at, rows[at].stop, body)
+            names = _aligned(rows[at].cells, body, width)
+            return _checked(Layout(width, names, at, rows[at].stop, body), skipped)
     # With no header to end the title, a line of several cells may be a damaged row.
     titles = 0
     while not skipped and titles < first and _is_remark(rows[titles].cells):
         titles += 1
     body = [row.cells for row in rows[titles:] if len(row.cells) == width]
-    return Layout(width, None, titles, rows[titles].start, body)
+    return _checked(Layout(width, None, titles, rows[titles].start, body), skipped)
+
+
+def _checked(layout: Layout, skipped: bool) -> Layout:
+    """A title as wide as the table, or a second header, must not pass for data."""
+    if not skipped and layout.sample and is_foreign(layout.sample[0], layout.sample[1:]):
+        raise ValueError(
+            f"its data would begin with {_words.listed(layout.sample[0], 5)}, which is like no row "
+            "below. If that is a title or the header, say how many lines lie above the table with "
+            "skip_rows= (--skip-rows), which also accepts the row as data. If it holds units or "
+            "remarks, remove it"
+        )
+    return layout
 
 
 def _is_remark(cells: list[str]) -> bool:
