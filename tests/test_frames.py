@@ -296,5 +296,32 @@ def test_mistakes_in_prediction():
         model.predict(X.assign(dose="some"))
     with pytest.raises(ValueError, match="lack this one's encoding"):
         model.to_sklearn()
-    with pytest.raises(TypeError, match="collect"):
+    with pytest.raises(TypeError, match="Collect"):
         model.predict(pl.from_pandas(X).lazy())
+
+
+def test_a_stream_of_batches_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"RecordBatchReader.*Collect"):
+        lk.LogisticRegression().fit(pa.table({"a": [1, 2]}).to_reader(), [0, 1])
+
+
+A, B = [3, 1, 4, 1, 5, 9, 2, 6], [2, 7, 1, 8, 2, 8, 1, 8]
+HUGE = [2**63 + 2**60 * cell // 2 for cell in A]
+
+
+@pytest.mark.parametrize(
+    ("frame", "first"),
+    [
+        (pl.DataFrame({"a": pl.Series(A, dtype=pl.Int128), "b": B}), A),
+        (pa.table({"a": pa.array(HUGE, "uint64"), "b": B}), HUGE),
+        (pa.table({"a": pa.array([0, *A], "int8"), "b": [0.0, *B]})[1:], A),
+        (pa.table({"a": pa.chunked_array([A[:3], [], A[3:]], "int32"), "b": B}), A),
+        (pa.record_batch({"a": A, "b": B}), A),
+        (pa.table({"a": [cell > 3 for cell in A], "b": B}), [cell > 3 for cell in A]),
+    ],
+    ids=["128 bits", "unsigned", "sliced", "chunked", "batch", "booleans"],
+)
+def test_every_kind_of_number_is_read_as_it_stands(frame, first):
+    cells, y = np.array([first, B], float).T, np.arange(8) // 3 % 2
+    expected = lk.LogisticRegression().fit(cells, y)
+    assert_allclose(lk.LogisticRegression().fit(frame, y).coef_, expected.coef_, rtol=1e-6)

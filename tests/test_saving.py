@@ -189,3 +189,15 @@ def test_any_changed_byte_is_harmless_or_refused(path):
             except ValueError:
                 refused += 1
     assert refused > len(whole) / 7 * 1.5
+
+
+def test_a_model_goes_through_an_open_file():
+    model, stream = lk.LogisticRegression().fit(X, y), io.BytesIO()
+    model.save(stream)
+    stream.seek(0)
+    assert_same_model(lk.load(stream), model, X)
+    assert not stream.closed
+    with pytest.raises(ValueError, match="the stream: the model file is cut off"):
+        lk.load(io.BytesIO(stream.getvalue()[:-50]))
+    with pytest.raises(TypeError, match="binary mode"):
+        model.save(io.StringIO())

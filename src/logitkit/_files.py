@@ -1,14 +1,29 @@
-"""Writing a file whole or not at all."""
+"""Opening what users name, and writing a file whole or not at all."""
 
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import IO, Any, BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = PathLike | IO[bytes]
+
+
+def name_of(source: Source) -> str:
+    return str(getattr(source, "name", "the stream") if hasattr(source, "read") else source)
+
+
+def binary(source: Any, *, writing: bool = False) -> AbstractContextManager[IO[bytes]]:
+    """A path is opened, and closed again. A file is left to its owner."""
+    if isinstance(source, io.TextIOBase):
+        raise TypeError('A file must be opened in binary mode, as by open(path, "rb") or "wb"')
+    if hasattr(source, "read"):
+        return nullcontext(source)
+    return replacing(source) if writing else open(source, "rb")
 
 
 @contextmanager

@@ -4,13 +4,13 @@ import json
 import os
 import zipfile
 import zlib
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
 from logitkit._archive import model as model_parts
 from logitkit._estimators.linear import LinearClassifier
-from logitkit._files import PathLike, replacing
+from logitkit._files import Source, binary, name_of
 from logitkit._npy import parse_npy
 from logitkit._storage import Array
 
@@ -29,30 +29,32 @@ class _Refusal(Exception):
     """The file is whole, but not one that this version reads."""
 
 
-def save(model: LinearClassifier, path: PathLike) -> None:
+def save(model: LinearClassifier, path: Source) -> None:
     header, arrays = model_parts.take_apart(model)
     arrays = {_VERSION_MEMBER: VERSION, "header": json.dumps(header).encode(), **arrays}
-    with replacing(path) as file:
+    with binary(path, writing=True) as file:
         np.savez(file, **arrays)
 
 
-def load(path: PathLike) -> LinearClassifier:
-    """The model that `save` wrote. A damaged, foreign or newer file raises a `ValueError`.
+def load(path: Source) -> LinearClassifier:
+    """The model that `save` wrote, from a path or a binary file.
 
-    Nothing in the file is run as code.
+    A damaged, foreign or newer file raises a `ValueError`. Nothing in it is run as code.
     """
-    with open(path, "rb") as file:
+    with binary(path) as file:
         try:
             arrays = _read_members(file)
             return model_parts.put_together(json.loads(arrays.pop("header").item()), arrays)
         except _Refusal as refusal:
-            raise ValueError(f"{path}: {refusal}") from None
+            raise ValueError(f"{name_of(path)}: {refusal}") from None
         except _DAMAGE as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-            raise ValueError(f"{path}: the model file is cut off or damaged: {cause}") from None
+            raise ValueError(
+                f"{name_of(path)}: the model file is cut off or damaged: {cause}"
+            ) from None
 
 
-def _read_members(file: BinaryIO) -> dict[str, Array]:
+def _read_members(file: IO[bytes]) -> dict[str, Array]:
     if not file.seekable():
         raise _Refusal("a model must be read from a file, not from a pipe")
     if file.read(2) != b"PK":
@@ -64,7 +66,7 @@ def _read_members(file: BinaryIO) -> dict[str, Array]:
 
         def read(names: list[str]) -> dict[str, Array]:
             claimed = sum(members[name].file_size for name in names)
-            limit = os.fstat(file.fileno()).st_size + _MOST_INFLATION
+            limit = file.seek(0, os.SEEK_END) + _MOST_INFLATION
             if claimed > limit:
                 raise ValueError(f"it claims {claimed:,} bytes, above its limit of {limit:,}")
             return {name: _read_member(archive, members[name]) for name in names}

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any, NamedTuple
@@ -42,12 +43,10 @@ def split(X: Any, names: Array | None, categorical: Collection[int] | None = Non
     """A fitted model says which columns are `categorical`; before that, their types decide."""
     if type(X) in (np.ndarray, Csr):
         return Columns(inputs.check_X(X), {}, None)
-    frame = None if not categorical and _is_all_numbers(X) else as_frame(X)
+    plain = None if categorical else _if_all_numbers(X)
+    frame = as_frame(X) if plain is None else None
     if frame is None:
-        # Arrow's own conversion writes across the rows, which is several times slower.
-        is_arrow = names is not None and type(X).__module__.startswith("pyarrow")
-        X = _side_by_side([np.asarray(cells) for cells in X.columns], X.num_rows) if is_arrow else X
-        return Columns(inputs.check_X(X), {}, names)
+        return Columns(inputs.check_X(X if plain is None else plain), {}, names)
     inputs.check_shape(frame.shape)
     numbers, categories = [], {}
     for place, series in enumerate(frame.iter_columns()):
@@ -59,16 +58,33 @@ def split(X: Any, names: Array | None, categorical: Collection[int] | None = Non
     return Columns(_side_by_side(numbers, len(frame)), categories, names)
 
 
-def _is_all_numbers(X: Any) -> bool:
-    """By the frame's own types. A look at each column through narwhals is slow on thousands."""
+def _if_all_numbers(X: Any) -> Any:
+    """X as NumPy can take it, or None. A look at each column through narwhals is slow on many."""
     if hasattr(X, "iloc"):
         # Only NumPy's booleans have no missing value.
-        return X.ndim != 2 or all(one.kind in "iufc" or one == np.bool_ for one in set(X.dtypes))
+        plain = X.ndim != 2 or all(one.kind in "iufc" or one == np.bool_ for one in set(X.dtypes))
+        return X if plain else None
     library = type(X).__module__.partition(".")[0]
-    if library not in ("polars", "pyarrow") or not hasattr(X, "columns"):
-        return False
-    types = X.dtypes if library == "polars" else X.schema.types
-    return all(_NUMBER_TYPE.fullmatch(str(one)) for one in set(types))
+    if library == "polars" and hasattr(type(X), "dtypes"):
+        return X if _are_plain(kind.__name__ for kind in set(map(type, X.dtypes))) else None
+    return _arrow_numbers(X) if library == "pyarrow" and hasattr(X, "num_rows") else None
+
+
+def _are_plain(type_names: Iterable[str]) -> bool:
+    return all(map(_NUMBER_TYPE.fullmatch, type_names))
+
+
+def _arrow_numbers(X: Any) -> Array | None:
+    if 0 < X.num_rows < 5000:
+        batch = X.combine_chunks().to_batches()[0] if hasattr(X, "to_batches") else X
+        # It refuses nulls and other types, but lets a uint64 among signed numbers wrap around.
+        with suppress(TypeError, NotImplementedError):
+            cells: Array = batch.to_tensor(row_major=False).to_numpy()
+            if cells.dtype != np.int64 or "uint64" not in map(str, set(X.schema.types)):
+                return cells
+    if not _are_plain(map(str, set(X.schema.types))):
+        return None
+    return _side_by_side([np.asarray(cells) for cells in X.columns], X.num_rows)
 
 
 def as_frame(X: Any) -> Any:
@@ -77,7 +93,9 @@ def as_frame(X: Any) -> Any:
         return None
     import narwhals as nw
 
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise inputs.lazy_frame(X)
     if isinstance(frame, nw.DataFrame):
         return frame
     return nw.from_arrow(X, backend="pyarrow") if hasattr(X, "column_names") else None
@@ -96,6 +114,8 @@ def _read(series: Any, categorical: bool | None) -> Array | Categories:
     import narwhals as nw
 
     dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128) and not categorical:
+        series = series.cast(nw.Float64)
     plain = dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
     if plain and not categorical:
         cells: Array = series.to_numpy()

@@ -158,15 +158,23 @@ def feature_names(X: Any) -> Array | None:
     """A frame's column names, as text, unless none is text."""
     if type(X) in (np.ndarray, Csr):
         return None
-    if type(X).__name__ == "LazyFrame":
-        raise TypeError("X is a lazy frame; pass X.collect()")
-    # Arrow's `columns` are its data, and pandas serves any column as an attribute.
-    is_arrow = hasattr(X, "column_names") and not hasattr(X, "iloc")
-    names: Any = getattr(X, "column_names" if is_arrow else "columns", None)
+    if type(X).__name__ in ("LazyFrame", "RecordBatchReader"):
+        raise lazy_frame(X)
+    # Arrow's `columns` are its data.
+    is_arrow = type(X).__module__.startswith("pyarrow") and hasattr(X, "schema")
+    names: Any = X.schema.names if is_arrow else getattr(X, "columns", None)
     names = names.tolist() if hasattr(names, "tolist") else names or []
-    if not any(isinstance(name, str) for name in names):
+    kinds = set(map(type, names))
+    if not any(issubclass(kind, str) for kind in kinds):
         return None
-    return np.array(list(map(str, names)), dtype=object)
+    return np.fromiter(names if kinds == {str} else map(str, names), object, len(names))
+
+
+def lazy_frame(X: Any) -> TypeError:
+    return TypeError(
+        f"X is a lazy frame or a query ({type(X).__name__}). Collect it into a pandas, polars or "
+        "Arrow frame first"
+    )
 
 
 def check_names(fitted: Array, given: Array) -> None:

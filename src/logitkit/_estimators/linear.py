@@ -1,7 +1,6 @@
 """A fitted linear classifier, and its predictions."""
 
-import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +12,9 @@ from logitkit._estimators.schemes import Scheme
 from logitkit._exceptions import NotFittedError, compatible
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr, Data, as_matrix, is_narrow
+
+if TYPE_CHECKING:
+    from logitkit._files import Source
 
 _SCORES = _core.Output.SCORES
 _PROBABILITIES = _core.Output.PROBABILITIES
@@ -46,8 +48,8 @@ class LinearClassifier(Estimator):
             return self.feature_names_in_
         return np.array([f"x{column}" for column in range(self.n_features_in_)], object)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one .npz file, for `logitkit.load`. It holds no pickle."""
+    def save(self, path: "Source") -> None:
+        """Write the model as one .npz, with no pickle, to a path or a binary file. See `load`."""
         from logitkit._archive import save
 
         save(self, path)

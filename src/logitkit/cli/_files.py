@@ -13,12 +13,13 @@ import numpy as np
 
 from logitkit import _npy, _words
 from logitkit._estimators.labels import whole_as_integers
+from logitkit._files import Source
 from logitkit._storage import Array
 from logitkit.cli._output import tell
 from logitkit.io._header import Expected
 from logitkit.io._idx import is_idx, parse_idx
 from logitkit.io._sheet import Dialect, Sheet, is_position
-from logitkit.io._source import Source, named_errors, read_bytes
+from logitkit.io._source import named_errors, read_bytes
 from logitkit.io._table import open_sheet
 
 _LIBSVM_LINE = re.compile(

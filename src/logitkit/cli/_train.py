@@ -2,7 +2,6 @@
 
 import math
 import sys
-import warnings
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -12,17 +11,16 @@ import numpy as np
 
 import logitkit as lk
 from logitkit import _words
-from logitkit._core import Output
 from logitkit._design import Design
 from logitkit._estimators import schemes, settings
 from logitkit._estimators.given import Given
-from logitkit._estimators.scoring import HeldOut
 from logitkit._runtime import Workers
 from logitkit._storage import Array
-from logitkit.cli import _figure, _files, _options, _scores, _screening
+from logitkit.cli import _figure, _files, _options, _screening
 from logitkit.cli._learning import Lesson, read_lesson
 from logitkit.cli._output import check_writable, say, sentence
 from logitkit.cli._terms import Terms, classes_line, strongest
+from logitkit.cli._trial import Trial, held_out, try_out
 from logitkit.plot._calibration import forecasts
 
 # A model file remembers the standard deviations of this many terms.
@@ -75,37 +73,33 @@ def _run(arguments: Namespace) -> None:
     origin.event = _files.event_of(arguments.positive, given.classes)
     report = _introduction(arguments.file, lesson, given, model)
 
-    held = _held_out(given.numbers, arguments.test_size, arguments.seed)
+    held = held_out(given.numbers, arguments.test_size, arguments.seed)
     if arguments.plot and not len(held):
         raise ValueError("--plot needs held-out rows, but --test-size leaves none")
-    if arguments.cv is not None or len(held):
-        trial = _fit_without(held, given, model, arguments.cv)
-        if arguments.cv is not None:
-            model.C = trial.C_
-            report += [f"Chose C={model.C:.4g} by {arguments.cv}-fold cross-validation."]
-    if len(held):
-        logs, truth = _log_probabilities(trial, given, held), given.numbers[held]
-        names = _files.class_names(given.classes)
-        scores = _scores.measure(logs, logs.argmax(axis=1), truth, names)
-        how = f"stratified, seed {arguments.seed}"
-        report += ["", f"Scores on {len(held):,} held-out rows ({how}):", *_scores.as_lines(scores)]
-
-    model._fit_given(given)
+    trial = try_out(model, given, held, arguments.cv)
+    model.set_params(C=trial.C)._fit_given(given)
     origin.terms, origin.deviations = _deviations(model, given)
     model._origin, model.verbose, model.n_jobs = asdict(origin), 0, None
     # Saved before anything is printed, as a closed pipe ends the command.
     if arguments.output:
         model.save(arguments.output)
     if arguments.plot:
-        event = None if origin.event is None else names[origin.event]
-        title = f"{Path(arguments.file).name}: {scores['accuracy']:.1%} held-out accuracy"
-        curve = forecasts(np.exp(logs), truth, origin.event)
-        _figure.save_training(arguments.plot, title, Terms.of(model, 20), *curve, event)
+        _plot(arguments, model, trial, origin.event)
     saved = (
         f"saved as {arguments.output}" if arguments.output else "not saved, for want of -o MODEL"
     )
-    say(*report, "", *Terms.of(model, arguments.top).as_lines(model.coef_.shape[1]), "")
+    terms = Terms.of(model, arguments.top).as_lines(model.coef_.shape[1])
+    say(*report, *trial.lines, "", *terms, "")
     say(f"Fitted to all {len(lesson.y):,} rows with C={model.C:.4g}, and {saved}.")
+
+
+def _plot(
+    arguments: Namespace, model: lk.LogisticRegression, trial: Trial, event: int | None
+) -> None:
+    name = None if event is None else _files.class_names(model.classes_)[event]
+    title = f"{Path(arguments.file).name}: {trial.accuracy:.1%} held-out accuracy"
+    curve = forecasts(np.exp(trial.log_probabilities), trial.truth, event)
+    _figure.save_training(arguments.plot, title, Terms.of(model, 20), *curve, name)
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -184,38 +178,6 @@ def _introduction(
         classes_line(given.classes, lesson.origin, np.bincount(given.numbers)),
         *map(sentence, notes),
     ]
-
-
-def _held_out(truth: Array, share: float, seed: int) -> Array:
-    """That share of each class, but never its last row."""
-    shuffled, counts = np.random.default_rng(seed).permutation(len(truth)), np.bincount(truth)
-    by_class = np.split(shuffled[truth[shuffled].argsort(kind="stable")], counts.cumsum()[:-1])
-    return np.sort(
-        np.concatenate([own[: min(round(share * len(own)), len(own) - 1)] for own in by_class])
-    )
-
-
-def _fit_without(held: Array, given: Given, model: lk.LogisticRegression, folds: int | None) -> Any:
-    options, weights = model.get_params(), np.ones(len(given.numbers))
-    weights[held] = 0
-    trial: Any = lk.LogisticRegression(**options)
-    if folds is not None:
-        shared = {
-            name: options[name] for name in options.keys() & lk.LogisticRegressionCV._defaults()
-        }
-        trial = lk.LogisticRegressionCV(
-            cv=folds, shuffle=True, l1_ratios=[model.l1_ratio], **shared
-        )
-    with warnings.catch_warnings():
-        # The fit to all rows tells of these, if they hold there.
-        warnings.simplefilter("ignore", lk.CollinearityWarning)
-        warnings.simplefilter("ignore", lk.SeparationWarning)
-        return trial._fit_given(given._replace(weights=weights if len(held) else None))
-
-
-def _log_probabilities(model: lk.LogisticRegression, given: Given, rows: Array) -> Array:
-    with Workers(model.n_jobs) as workers:
-        return HeldOut(None, given, rows, workers).predict(model, Output.LOG_PROBABILITIES)
 
 
 def _deviations(model: lk.LogisticRegression, given: Given) -> tuple[list[int], list[float]]:

@@ -10,9 +10,10 @@ from logitkit import _core, _words
 from logitkit._estimators import labels, settings
 from logitkit._exceptions import UnseenCategoryWarning, warn
 from logitkit._extras import require
+from logitkit._files import Source
 from logitkit._runtime import Workers
 from logitkit._storage import Array, Csr
-from logitkit.io._source import MAX_BYTES, Source, as_utf8, named_errors, read_bytes
+from logitkit.io._source import MAX_BYTES, as_utf8, named_errors, read_bytes
 
 # Each feature costs the model memory, though no row may use it.
 MAX_INDEX = 2**26

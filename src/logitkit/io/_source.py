@@ -8,22 +8,16 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from logitkit._extras import require
-from logitkit._files import PathLike
-
-Source: TypeAlias = PathLike | IO[bytes]
+from logitkit._files import Source, binary, name_of
 
 MAX_BYTES = 2**33
 _CHUNK_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _NARROW_FIRST = {"utf_8": 0, "utf_16": 0, "cp1252": 1}
 _WIDE_FIRST = {"utf_8": 3, "cp1252": 3}
-
-
-def name_of(source: Source) -> str:
-    return str(getattr(source, "name", "the stream") if hasattr(source, "read") else source)
 
 
 @contextmanager
@@ -38,12 +32,10 @@ def named_errors(source: Source) -> Iterator[None]:
 def unpacked(source: Source) -> Iterator[IO[bytes]]:
     """The content of a plain, gzip, bzip2, xz or zip file, told apart by its first bytes."""
     with ExitStack() as stack:
-        file: Any = source if hasattr(source, "read") else stack.enter_context(open(source, "rb"))
+        file = stack.enter_context(binary(source))
         if not file.seekable():
             file = io.BytesIO(read_all(file, MAX_BYTES))
         start = file.read(10)
-        if not isinstance(start, bytes):
-            raise TypeError('A file must be opened in binary mode, as by open(path, "rb")')
         file.seek(-len(start), io.SEEK_CUR)
         formats: dict[str, tuple[bool, Any]] = {
             "gzip": (start.startswith(b"\x1f\x8b"), gzip.open),

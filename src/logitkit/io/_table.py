@@ -9,12 +9,13 @@ from logitkit import _words
 from logitkit._estimators.labels import whole_as_integers
 from logitkit._exceptions import DataConversionWarning, warn
 from logitkit._extras import require
+from logitkit._files import Source
 from logitkit._storage import Array
 from logitkit.io import _parquet
 from logitkit.io._cells import Kind
 from logitkit.io._header import Expected
 from logitkit.io._sheet import Dialect, Sheet
-from logitkit.io._source import MAX_BYTES, Source, named_errors, read_bytes
+from logitkit.io._source import MAX_BYTES, named_errors, read_bytes
 from logitkit.io._text import TextSheet
 
 

@@ -1,0 +1,69 @@
+"""A fit without some held-out rows, which chooses C and is scored on them."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import logitkit as lk
+from logitkit._core import Output
+from logitkit._estimators.given import Given
+from logitkit._estimators.scoring import HeldOut
+from logitkit._runtime import Workers
+from logitkit._storage import Array
+from logitkit.cli import _files, _scores
+
+
+class Trial(NamedTuple):
+    """`lines` report it. The rest is of the held-out rows, if there are any."""
+
+    C: float
+    lines: list[str]
+    accuracy: float = math.nan
+    log_probabilities: Array = np.zeros((0, 0))
+    truth: Array = np.zeros(0)
+
+
+def held_out(truth: Array, share: float, seed: int) -> Array:
+    """That share of each class, but never its last row."""
+    shuffled, counts = np.random.default_rng(seed).permutation(len(truth)), np.bincount(truth)
+    by_class = np.split(shuffled[truth[shuffled].argsort(kind="stable")], counts.cumsum()[:-1])
+    return np.sort(
+        np.concatenate([own[: min(round(share * len(own)), len(own) - 1)] for own in by_class])
+    )
+
+
+def try_out(model: lk.LogisticRegression, given: Given, held: Array, folds: int | None) -> Trial:
+    C, lines = model.C, []
+    if folds is None and not len(held):
+        return Trial(C, [])
+    fitted = _fit_without(held, given, model, folds)
+    if folds is not None:
+        C, lines = fitted.C_, [f"Chose C={fitted.C_:.4g} by {folds}-fold cross-validation."]
+    if not len(held):
+        return Trial(C, lines)
+    with Workers(model.n_jobs) as workers:
+        logs = HeldOut(None, given, held, workers).predict(fitted, Output.LOG_PROBABILITIES)
+    truth = given.numbers[held]
+    scores = _scores.measure(logs, logs.argmax(axis=1), truth, _files.class_names(given.classes))
+    title = f"Scores on {len(held):,} held-out rows (stratified, seed {model.random_state}):"
+    return Trial(C, [*lines, "", title, *_scores.as_lines(scores)], scores["accuracy"], logs, truth)
+
+
+def _fit_without(held: Array, given: Given, model: lk.LogisticRegression, folds: int | None) -> Any:
+    options, weights = model.get_params(), np.ones(len(given.numbers))
+    weights[held] = 0
+    trial: Any = lk.LogisticRegression(**options)
+    if folds is not None:
+        shared = {
+            name: options[name] for name in options.keys() & lk.LogisticRegressionCV._defaults()
+        }
+        trial = lk.LogisticRegressionCV(
+            cv=folds, shuffle=True, l1_ratios=[model.l1_ratio], **shared
+        )
+    with warnings.catch_warnings():
+        # The fit to all rows tells of these, if they hold there.
+        warnings.simplefilter("ignore", lk.CollinearityWarning)
+        warnings.simplefilter("ignore", lk.SeparationWarning)
+        return trial._fit_given(given._replace(weights=weights if len(held) else None))
