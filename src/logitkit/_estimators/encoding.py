@@ -249,11 +249,13 @@ def _means(numbers: Data, weights: Array | None) -> tuple[Array, Array]:
         cells = np.nan_to_num(numbers.values, nan=0, posinf=0, neginf=0)
         sums += np.bincount(numbers.indices, cells * weights[numbers.entry_rows()], p)
     else:
-        step = max(1, 2**20 // max(p, 1))
+        sums += np.einsum("i,ij->j", weights, numbers)
+        spoilt = np.flatnonzero(~np.isfinite(sums))
+        sums[spoilt], step = 0, 2**20 // max(len(spoilt), 1) + 1
         for first in range(0, n, step):
-            block = numbers[first : first + step]
+            block = numbers[first : first + step, spoilt]
             block = np.where(np.isfinite(block), block, 0)
-            sums += np.einsum("i,ij->j", weights[first : first + step], block)
+            sums[spoilt] += np.einsum("i,ij->j", weights[first : first + step], block)
     absent = np.bincount(columns, weights[rows], p)
     known = weights.sum() - absent
     return sums / np.where(known > 1e-12 * absent, known, np.inf), np.flatnonzero(absent)

@@ -54,7 +54,7 @@ def split(X: Any, names: Array | None, categorical: Collection[int] | None = Non
         if isinstance(cells, Categories):
             categories[place] = cells
         else:
-            numbers.append(cells)
+            numbers.append([cells])
     return Columns(_side_by_side(numbers, len(frame)), categories, names)
 
 
@@ -84,7 +84,8 @@ def _arrow_numbers(X: Any) -> Array | None:
                 return cells
     if not _are_plain(map(str, set(X.schema.types))):
         return None
-    return _side_by_side([np.asarray(cells) for cells in X.columns], X.num_rows)
+    chunks = (getattr(cells, "chunks", None) or [cells] for cells in X.columns)
+    return _side_by_side([list(map(np.asarray, pieces)) for pieces in chunks], X.num_rows)
 
 
 def as_frame(X: Any) -> Any:
@@ -101,12 +102,14 @@ def as_frame(X: Any) -> Any:
     return nw.from_arrow(X, backend="pyarrow") if hasattr(X, "column_names") else None
 
 
-def _side_by_side(columns: list[Array], rows: int) -> Array:
-    """In the narrowest type that loses nothing."""
-    dtype = functools.reduce(np.promote_types, {cells.dtype for cells in columns}, np.dtype("u1"))
-    block = np.empty((len(columns), rows), dtype)
-    for line, cells in zip(block, columns, strict=True):
-        line[:] = cells
+def _side_by_side(columns: list[list[Array]], rows: int) -> Array:
+    """From each column's pieces, in the narrowest type that loses nothing."""
+    dtypes = {cells.dtype for pieces in columns for cells in pieces}
+    block = np.empty(
+        (len(columns), rows), functools.reduce(np.promote_types, dtypes, np.dtype("u1"))
+    )
+    for line, pieces in zip(block, columns, strict=True):
+        np.concatenate(pieces, out=line)
     return inputs.as_numbers(block.T)
 
 

@@ -19,7 +19,7 @@ from logitkit.io._header import Expected
 from logitkit.io._libsvm import parse_libsvm
 from logitkit.io._sheet import Sheet, is_position
 from logitkit.io._source import named_errors
-from logitkit.io._table import choose_columns, labels_of
+from logitkit.io._table import choose_columns, holes_in, labels_of
 
 _TABLE_OPTIONS = ("columns", "drop", "categorical", "numeric", "reference")
 
@@ -145,9 +145,7 @@ def _references(sheet: Sheet, pairs: list[str], columns: list[Column]) -> dict[s
 
 def _complete_rows(table: Any, names: list[str], notes: list[str]) -> Array | None:
     """A mask, or None if no row lacks any of these columns."""
-    import pyarrow.compute as pc
-
-    holes = {name: np.asarray(pc.is_null(table[name], nan_is_null=True)) for name in names}
+    holes = {name: holes_in(table[name]) for name in names}
     counts = [f"{name!r} ({hole.sum():,})" for name, hole in holes.items() if hole.any()]
     if not counts:
         return None

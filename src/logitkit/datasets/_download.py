@@ -1,12 +1,8 @@
 """Fetch one file with a known checksum from the first mirror that has it."""
 
-import hashlib
 import os
 from collections.abc import Sequence
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 from logitkit._files import replacing
 
@@ -23,6 +19,9 @@ def cache_folder() -> Path:
 
 def download(target: Path, mirrors: Sequence[str], sha256: str) -> None:
     """Fetch the file named like `target`, which appears only when it is whole and verified."""
+    # Every command imports this module, and few download.
+    from http.client import HTTPException
+
     target.parent.mkdir(parents=True, exist_ok=True)
     failures = []
     for mirror in mirrors:
@@ -39,6 +38,10 @@ def download(target: Path, mirrors: Sequence[str], sha256: str) -> None:
 
 
 def _fetch(url: str, label: str, sha256: str) -> bytearray:
+    import hashlib
+    from urllib.error import HTTPError
+    from urllib.request import urlopen
+
     from tqdm import tqdm
 
     try:

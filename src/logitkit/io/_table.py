@@ -103,11 +103,18 @@ def choose_columns(
     return kinds
 
 
+def holes_in(column: Any) -> Array:
+    """A mask of an Arrow column's nulls and NaNs. Arrow's own functions are slow to import."""
+    import pyarrow as pa
+
+    if pa.types.is_floating(column.type):
+        return np.asarray(np.isnan(column))
+    return np.asarray(column.is_null()) if column.null_count else np.zeros(len(column), bool)
+
+
 def labels_of(column: Any) -> tuple[Array, Array]:
     """The labels that an Arrow column holds, and a mask of the rows that have one."""
-    import pyarrow.compute as pc
-
-    labelled = ~np.asarray(pc.is_null(column, nan_is_null=True))
+    labelled = ~holes_in(column)
     column = (column if labelled.all() else column.filter(labelled)).combine_chunks()
     if hasattr(column, "dictionary"):
         levels = column.dictionary.to_numpy(zero_copy_only=False)
