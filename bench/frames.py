@@ -13,6 +13,7 @@ from bench.measure import best_time
 from bench.report import Case, Options, Row, start_row
 
 _SETTINGS = {"missing": "impute", "rescale": "numbers"}
+_LIBRARIES = "pandas", "polars", "pyarrow"
 
 
 def customers(seed: int) -> tuple[Any, Array]:
@@ -107,12 +108,26 @@ def race_prediction(rows: int, options: Options) -> Row:
     return row
 
 
+def race_wide_prediction(library: str, options: Options) -> Row:
+    import pandas as pd
+    from sklearn.linear_model import LogisticRegression
+
+    cells = np.random.default_rng(options.seed).normal(size=(72, 7000 + 500 * options.seed))
+    frame, y = _in_library(pd.DataFrame(cells).add_prefix("gene"), library), cells[:, 0] > 0
+    model = lk.LogisticRegression().fit(frame, y)
+    row, ours = start_row(partial(model.predict_proba, frame), cells, must=2)
+    row.note = f"{len(cells)} × {cells.shape[1]:,}"
+    if options.peers:
+        peer, row.peer = LogisticRegression(tol=1e-9).fit(frame, y), "scikit-learn"
+        row.peer_seconds, theirs = best_time(partial(peer.predict_proba, frame))
+        row.error = float(abs(theirs - ours).mean())
+    return row
+
+
 CASES: dict[str, Case] = {
     "frame-adult": partial(race_fit, _adult, "pandas"),
-    **{
-        f"frame-{name}": partial(race_fit, customers, name)
-        for name in ("pandas", "polars", "pyarrow")
-    },
+    **{f"frame-{name}": partial(race_fit, customers, name) for name in _LIBRARIES},
     "frame-proba": partial(race_prediction, 200_000),
     "frame-proba-one-row": partial(race_prediction, 1),
+    **{f"frame-proba-wide-{name}": partial(race_wide_prediction, name) for name in _LIBRARIES},
 }

@@ -88,9 +88,21 @@ def race_summary(load: Callable[[int], Labelled], peer: Peer, must: float, optio
     return row
 
 
-def race_firth(n: int, p: int, profiles: bool, options: Options) -> Row:
+def _published(name: str, target: str, _: int) -> Labelled:
+    X, y = lk.io.read_table(data.locate(f"published/{name}.csv"), target)
+    return np.array(X.columns, float).T.copy(), y.astype(float)
+
+
+def _separated(seed: int) -> Labelled:
+    """Completely, with eight rows a column. Firth's objective then has many maxima."""
+    random = np.random.default_rng(seed)
+    X = random.standard_t(4, (40, 5))
+    return X, (X @ random.normal(size=5) > 0).astype(float)
+
+
+def race_firth(load: Callable[[int], Labelled], profiles: bool, options: Options) -> Row:
     """With `profiles`, also the intervals and likelihood-ratio tests of every coefficient."""
-    X, y = _correlated(n, p, options.seed)
+    X, y = load(options.seed)
 
     def ours() -> Any:
         return (
@@ -103,19 +115,22 @@ def race_firth(n: int, p: int, profiles: bool, options: Options) -> Row:
         from firthmodels import FirthLogisticRegression
 
         model = FirthLogisticRegression(backend=backend).fit(X, y)
-        if profiles:
-            model.lrt().conf_int(method="pl")
-        return model
+        return model, model.lrt().conf_int(method="pl") if profiles else None
 
     row, summary = start_row(ours, X, must=2)
     row.note = f"{len(X):,} × {X.shape[1]}"
     for backend in ("numpy", "numba") if options.peers else ():
         theirs(backend, *_correlated(200, 3, 0))  # Numba compiles it before the clock starts
-        seconds, model = best_time(partial(theirs, backend, X, y))
+        with warnings.catch_warnings(action="ignore"):
+            seconds, (model, bounds) = best_time(partial(theirs, backend, X, y))
         if seconds < (row.peer_seconds or np.inf):
             row.peer, row.peer_seconds = f"firthmodels, {backend}", seconds
             row.error = float(abs(np.roll(model.bse_, 1) / summary.std_error - 1).max())
             row.correct = summary.penalised_log_likelihood > model.loglik_ - 1e-6
+    if profiles and options.peers:
+        shares = np.diff(np.roll(bounds, 1, axis=0)) / np.diff(summary.conf_int)
+        if short := np.count_nonzero(~(shares > 0.99)):
+            row.note += f"; {short} of the peer's {len(shares)} intervals are too short or missing"
     return row
 
 
@@ -126,8 +141,13 @@ CASES: dict[str, Case] = {
     "summary-tall-statsmodels": partial(race_summary, _TALL, _statsmodels, 2),
     "summary-tall-glum": partial(race_summary, _TALL, _glum, 2),
     "summary-small-statsmodels": partial(race_summary, _SMALL, _statsmodels, 2),
-    "firth": partial(race_firth, 100_000, 50, False),
-    "firth-small": partial(race_firth, 200, 6, False),
-    "firth-profiles": partial(race_firth, 10_000, 20, True),
-    "firth-profiles-small": partial(race_firth, 200, 6, True),
+    "firth": partial(race_firth, partial(_correlated, 100_000, 50), False),
+    "firth-small": partial(race_firth, partial(_correlated, 200, 6), False),
+    "firth-profiles": partial(race_firth, partial(_correlated, 10_000, 20), True),
+    "firth-profiles-small": partial(race_firth, partial(_correlated, 200, 6), True),
+    "firth-profiles-endometrial": partial(
+        race_firth, partial(_published, "endometrial", "HG"), True
+    ),
+    "firth-profiles-sex2": partial(race_firth, partial(_published, "sex2", "case"), True),
+    "firth-profiles-separated": partial(race_firth, _separated, True),
 }
