@@ -49,7 +49,8 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
         else:
             length /= 3
         move(theta, uphill, -length, trial, workers)
-    return steps, value, gap, reach < 1e-3 and factor.least_share > 1e-6
+    # Under separation a step moves some margin by about one, and dependence leaves a weak pivot.
+    return steps, value, gap, reach < 1e-3 and factor.least_share > 1e-4
 
 
 def proximal_newton(Matrix x, Targets targets, l1, l2, theta, double tol, double most_breach,

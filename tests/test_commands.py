@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -361,3 +362,34 @@ def test_public_files(train, target, test, accuracy, shared_data, out):
     scores = json.loads(out("evaluate", "model.npz", shared_data / (test or train), "--json"))
     assert scores["accuracy"] >= accuracy
     assert re.findall("'(.*)' alone nearly gives", report) == ["boat"] * ("titanic3" in train)
+
+
+def test_no_first_row_is_lost_where_training_had_no_header(run, out):
+    Path("k.csv").write_text("red,small,yes\nblue,big,no\nred,big,no\nblue,small,yes\n" * 5)
+    out("train", "k.csv", "--target", -1, "-o", "k.npz")
+
+    def predict(first, *options):
+        Path("new.csv").write_text(first + "blue,big\nred,big\n")
+        return run("predict", "k.npz", "new.csv", *options)
+
+    assert predict("Red,Small\n")[1].split() == ["prediction", "yes", "no", "no"]
+    assert predict("x0,x1\n")[1].split() == ["prediction", "no", "no"]
+    assert "could be a header or data" in predict("green,huge\n")[2]
+    assert "took 'colour', 'size' for a header" in predict("colour,size\n", "--header")[2]
+
+
+def test_a_name_that_begins_like_a_comment_is_found(out):
+    frame = X.rename(columns={"age": "# visits"}).dropna()
+    model = lk.LogisticRegression().fit(frame, y[frame.index])
+    model.save("model.npz")
+    frame.to_csv("new.csv", index=False)
+    found = probabilities(out("predict", "model.npz", "new.csv", "--proba"))
+    assert_allclose(found, model.predict_proba(frame), 1e-9)
+
+
+@pytest.mark.parametrize("option", ["--counts", "--offset", "--numeric"])
+def test_times_are_not_taken_for_numbers(run, option):
+    TABLE.assign(when=pd.Timestamp("2020-01-01")).to_parquet("data.parquet")
+    status, _, err = run("summary", "data.parquet", "--target", "state", option, "when")
+    assert status == 1
+    assert "'when' must hold numbers, not timestamp" in err

@@ -134,3 +134,19 @@ def test_firth_on_many_rows_and_dependent_columns():
     leverages = np.square(np.linalg.qr(cells * np.sqrt(p * (1 - p))[:, None])[0]).sum(axis=1)
     assert_allclose((y - p + leverages * (0.5 - p)) @ cells, 0, atol=1e-6)
     assert model.coef_[0, 6] == 0
+
+
+@pytest.mark.parametrize("seed", [73, 75, 95, 129, 263])
+def test_a_factor_of_one_term_has_that_terms_p_value(seed):
+    X, y, _ = small_problem(seed)
+    model = lk.FirthLogisticRegression().fit(X, y)
+    summary = model.summary(X, y, factors={name: name for name in model.term_names_})
+    tests = [test.p_value for test in summary.factor_tests.values()]
+    assert_allclose(tests, summary.p_value[1:], rtol=1e-4)
+
+
+def test_a_bound_out_of_reach_is_announced():
+    X, y = [[1, 0.8, 0.2], [0, 0.2, 73.9], [1, 8.2, 0.4], [1, 0.2, 4.8]], [1, 0, 1, 1]
+    with pytest.warns(lk.ConvergenceWarning, match="profile"):
+        summary = lk.FirthLogisticRegression().fit(X, y).summary(X, y, level=0.999)
+    assert np.isnan(summary.conf_int).any()

@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import os
@@ -201,3 +202,20 @@ def test_a_model_goes_through_an_open_file():
         lk.load(io.BytesIO(stream.getvalue()[:-50]))
     with pytest.raises(TypeError, match="binary mode"):
         model.save(io.StringIO())
+
+
+def test_streams_that_pack_append_or_hold_several_models(path):
+    model = lk.LogisticRegression().fit(X, y)
+    with gzip.open(path, "wb") as file:
+        model.save(file)
+    with gzip.open(path) as file:
+        assert_same_model(lk.load(file), model, X)
+    path.unlink()
+    with path.open("a+b") as file:
+        model.save(file)
+        with pytest.raises(ValueError, match="to rewind"):
+            lk.load(file)
+        assert_same_model(lk.load(path), model, X)
+        model.save(file)
+    with pytest.raises(ValueError, match="one archive after another"):
+        lk.load(path)

@@ -333,3 +333,42 @@ def test_published_tables(name, shared_data):
     if firth:
         with pytest.warns(lk.SeparationWarning, match=r"\['(NV|dia)'\]"):
             fit(X, y)
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+@pytest.mark.parametrize("span", [1000, 3650, 10**6])
+def test_a_short_column_that_is_the_difference_of_long_ones(n, span):
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        start, days, other = (random.integers(0, top, n) * 1.0 for top in (span, 10, 5))
+        X, y = np.c_[start, start + days, days, other], random.integers(2, size=n)
+        with pytest.warns(lk.CollinearityWarning, match=r"\[0, 1, 2\]"):
+            summary = fit(X, y).summary(X, y)
+        expected = glm(np.c_[start, days, other], y).fit()
+        assert summary.status.tolist() == ["", "", "", "dependent", ""]
+        assert_allclose(summary.std_error[[2, 4]], expected.bse[2:], rtol=1e-4)
+        assert_allclose(summary.aic, expected.aic)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("noise", [1e-8, 1e-9, 1e-10, 1e-11])
+def test_nearly_equal_columns_do_not_draw_the_fit_on(classes, noise):
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        X, y = random.normal(size=(200, 2)), random.integers(classes, size=200)
+        more = np.c_[X, X[:, 0] + noise * random.normal(size=200)]
+        with pytest.warns(lk.CollinearityWarning, match=r"\[0, 2\]"):
+            summary = fit(more, y).summary(more, y)
+        expected = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0)
+        assert_allclose(np.atleast_2d(summary.coef)[:, :3], expected.params.T, atol=1e-6)
+
+
+def test_an_interval_holds_zero_if_its_p_value_says_so():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 1)), random.integers(2, size=60)
+    for sign in (-1, 1):
+        X[0], y[0] = sign * 1e9, 1
+        summary = fit(X, y).summary(X, y, intervals="profile")
+        lower, upper = summary.conf_int[1]
+        assert summary.p_value[1] > 0.05
+        assert lower <= 0 <= upper

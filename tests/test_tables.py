@@ -148,6 +148,37 @@ def test_a_title_as_wide_as_the_table_does_not_pass_for_data(above):
     assert read(above + rows, skip_rows=1).num_rows == 12
 
 
+def test_a_second_header_with_a_gap_is_refused():
+    rows = "".join(f"{row},{'ab'[row % 2]},{'uvw'[row % 3]}\n" for row in range(50))
+    with pytest.raises(ValueError, match=r"like no row below.*; 1 takes it as data"):
+        read("Survey\nid,q,buy\n,Response,Response\n" + rows, "buy")
+
+
+@pytest.mark.parametrize("ages", [[50, 41] * 5, range(31, 90)])
+def test_an_unusual_first_row_is_data(ages):
+    text = "age,city\n30,Rome\n" + "".join(f"{age},Oslo\n" for age in ages)
+    assert read(text)["age"].to_pylist() == [30, *ages]
+
+
+def test_one_column_with_decimal_commas_is_not_split():
+    text = "age\n30,5\n41,2\n52,7\n"
+    with pytest.raises(ValueError, match="two cells or one number"):
+        read(text)
+    assert read(text, separator=";").to_pydict() == {"age": [30.5, 41.2, 52.7]}
+
+
+@pytest.mark.parametrize("first", [0, 400])
+def test_long_whole_labels_stay_apart(first):
+    labels = ["7"] * first + ["1234567890123456789", "1234567890123456790"] * 2
+    assert read("x,y\n" + "".join(f"1,{label}\n" for label in labels), "y")[1].tolist() == labels
+
+
+def test_a_stored_index_comes_first():
+    X, y = read(FRAME.set_index(FRAME.index.map("r{}".format)).to_parquet(), -1)
+    assert y.tolist() == EXPECTED["state"]
+    assert X.column(0)[1].as_py() == "r1"
+
+
 def test_the_target_and_the_chosen_columns():
     X, y = read(CLEAN, " STATE", categorical=["Age"], drop=["city", 3])
     model = lk.LogisticRegression(missing="impute").fit(X, y)
@@ -173,6 +204,7 @@ def test_the_target_and_the_chosen_columns():
         ("a,b\n1,None\n-,mild\nNA,NA\n", {"a": [1, None, None], "b": ["None", "mild", None]}),
         ('a,b\n1,"x,\n""y"""\n2,5" nail\n', {"a": [1, 2], "b": ['x,\n"y"', '5" nail']}),
         ("a;b\n€1.5;−1\n€2.5;−2\n", {"a": [1.5, 2.5], "b": [-1, -2]}),
+        ("# of visits,b\n1,2\n", {"# of visits": [1], "b": [2]}),
         ("# a b\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
         (
             "c,400,410,420\n" + "u,1,5,2\n" * 2,
@@ -212,7 +244,7 @@ MISTAKES = {
     "'dose' holds numbers, but has '#DIV/0!' in row 398": with_line(
         399, "1,#DIV/0!,Oslo,True,0,ill"
     ),
-    "'age' holds numbers, but has 'years' in row 1": with_line(2, "years,mg,,,,"),
+    "'years', 'mg'.*holds units or remarks": with_line(2, "years,mg,,,,"),
     "line 402 repeats the header": CLEAN + CLEAN,
     "'dose' has '1,5' in row 4.*decimal=": with_line(5, '1,"1,5",Oslo,True,0,ill'),
     "'a' has '1,234' in row 1.*decimal=": 'a,state\n"1,234",x\n"5,678",y\n',

@@ -1,6 +1,5 @@
 """Opening what users name, and writing a file whole or not at all."""
 
-import io
 import os
 import shutil
 import tempfile
@@ -19,7 +18,7 @@ def name_of(source: Source) -> str:
 
 def binary(source: Any, *, writing: bool = False) -> AbstractContextManager[IO[bytes]]:
     """A path is opened, and closed again. A file is left to its owner."""
-    if isinstance(source, io.TextIOBase):
+    if hasattr(source, "encoding"):
         raise TypeError('A file must be opened in binary mode, as by open(path, "rb") or "wb"')
     if hasattr(source, "read"):
         return nullcontext(source)

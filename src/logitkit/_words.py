@@ -34,7 +34,8 @@ def natural_order(level: str | None) -> tuple[int, float, str]:
 
 def folded(text: str) -> str:
     """What is left of a name or label without its letter case, spacing and final full stop."""
-    text = unicodedata.normalize("NFKC", text).casefold().strip()
+    # The sign of a comment is taken off a file's first name.
+    text = unicodedata.normalize("NFKC", text).casefold().strip().removeprefix("# ")
     number = number_in(text)
     if abs(number) < 2**53:
         return str(text_of(number))

@@ -1,5 +1,6 @@
 """The .npz file: its version, its members and its limits."""
 
+import io
 import json
 import os
 import zipfile
@@ -32,8 +33,11 @@ class _Refusal(Exception):
 def save(model: LinearClassifier, path: Source) -> None:
     header, arrays = model_parts.take_apart(model)
     arrays = {_VERSION_MEMBER: VERSION, "header": json.dumps(header).encode(), **arrays}
+    # The archive's writer seeks back, which a packing or appending stream cannot.
+    content = io.BytesIO()
+    np.savez(content, **arrays)
     with binary(path, writing=True) as file:
-        np.savez(file, **arrays)
+        file.write(content.getbuffer())
 
 
 def load(path: Source) -> LinearClassifier:
@@ -57,12 +61,18 @@ def load(path: Source) -> LinearClassifier:
 def _read_members(file: IO[bytes]) -> dict[str, Array]:
     if not file.seekable():
         raise _Refusal("a model must be read from a file, not from a pipe")
+    start = file.tell()
     if file.read(2) != b"PK":
-        raise _Refusal("not a logitkit model, which is an .npz file that save or train wrote")
+        hint = f". Reading began at byte {start:,}; to rewind, call seek(0)" * bool(start)
+        raise _Refusal(
+            f"not a logitkit model, which is an .npz file that save or train wrote{hint}"
+        )
     with zipfile.ZipFile(file) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         if _VERSION_MEMBER not in members:
             raise _Refusal("an archive, but not a logitkit model")
+        if min(member.header_offset for member in members.values()) > start:
+            raise _Refusal("it holds one archive after another; save each model to its own file")
 
         def read(names: list[str]) -> dict[str, Array]:
             claimed = sum(members[name].file_size for name in names)

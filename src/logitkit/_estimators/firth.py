@@ -111,7 +111,7 @@ def _fit(training: Training) -> Fit:
     others = partial(_past_outliers, model, training, space)
     point = lowest(model, point, training.tol**2, other_starts=others)
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
-    end = End.OPTIMUM if point.gain <= max(training.tol**2, 1e-9) else end
+    end = End.OPTIMUM if point.has_converged(training.tol**2) else end
     theta = point.beta[:, None]
     [loss] = design.gradient(targets, theta, np.empty_like(theta))
     return Fit(theta, loss, point.gain / loss, [point.steps], end)

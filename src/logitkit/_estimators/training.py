@@ -153,7 +153,7 @@ class Training:
     def fit(self, strength: float, start: Callable[["Training"], Array | None]) -> Fit:
         """`start` is asked late, as packing can move the centre that it must share."""
         if not self.l1_ratio:
-            return self.finish(self.ridge(strength).fit(start(self)))
+            return self.finish(self.ridge(strength).fit_despite_dependence(start(self)))
         fit = solve_if_tiny(self.task(), strength, self.tol, self.max_iter)
         if fit is None:
             lasso = self.lasso(1)

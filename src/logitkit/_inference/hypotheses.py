@@ -12,6 +12,7 @@ from logitkit._inference.limit import Limit
 from logitkit._inference.profile import ENOUGH
 from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import Likelihood
+from logitkit._solvers.minima import lowest
 from logitkit._solvers.polish import Point, minimise
 from logitkit._solvers.rank import NullSpace, without
 from logitkit._storage import Array
@@ -56,7 +57,7 @@ def ratio_test(
             near[tested] = 0
             near -= inverse @ (limit.information @ (near - limit.best.beta))
             start = near if model.evaluate(near)[0] < null.value else start
-        point = minimise(model, start, ENOUGH, free=free)
+        point = lowest(model, minimise(model, start, ENOUGH, free=free), ENOUGH, free=free)
     statistic = max(2 * (point.value - limit.best.value), 0) if point.gain <= ENOUGH else math.nan
     kind = "penalised likelihood ratio" if model.penalty else "likelihood ratio"
     return Test(statistic, df, chi_squared_p_value(statistic, df), kind)

@@ -1,6 +1,7 @@
 """From a fitted model and its rows to a `Summary`."""
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from logitkit._estimators import inputs, labels
 from logitkit._estimators.firth import FirthLogisticRegression
 from logitkit._estimators.given import Given
 from logitkit._estimators.training import Training, running
+from logitkit._exceptions import ConvergenceWarning, warn
 from logitkit._inference import distributions, sandwich
 from logitkit._inference.estimates import Estimates
 from logitkit._inference.hypotheses import Test, null_point, ratio_test, wald_test
@@ -137,6 +139,14 @@ def _profiles(limit: Limit, estimates: Estimates, z: float) -> tuple[Array, Arra
     p_value, conf_int = np.full(count, np.nan), np.full((count, 2), np.nan)
     for term in np.flatnonzero(estimates.status == ""):
         profile = Profile(limit.model, limit.best, limit.inverse, estimates.transform[term])
-        conf_int[term] = profile.bound(-z), profile.bound(z)
-        p_value[term] = distributions.chi_squared_p_value(profile.statistic(0), 1)
+        lower, upper, statistic = profile.bound(-z), profile.bound(z), profile.statistic(0)
+        # An outlier can make a cliff at zero, which the bound finds only to some digits.
+        conf_int[term] = (min(lower, 0), max(upper, 0)) if statistic < z * z else (lower, upper)
+        p_value[term] = distributions.chi_squared_p_value(statistic, 1)
+        if math.isnan(lower + upper + statistic):
+            warn(
+                ConvergenceWarning,
+                "A profile could not be followed to its end, as the information rounds to nothing "
+                'there; that bound or p-value is NaN. Lower the level, or pass intervals="wald".',
+            )
     return p_value, conf_int

@@ -36,18 +36,20 @@ def lowest(
     found: Point,
     enough: float,
     *,
+    free: Array | None = None,
     held: Array | None = None,
     work: float = WORK,
     other_starts: Callable[[], list[Array]] = list,
 ) -> Point:
-    """`found`, where the model stands, or a lower minimum with the same `held @ beta`.
+    """`found`, where the model stands, or a lower minimum under `minimise`'s `free` and `held`.
 
     If there is reason to search, the `other_starts` are tried whatever the `work`.
     """
     if not (model.penalty and model.penalty.high_leverages):
         return found
+    free = model.free if free is None else free
     allowed = int(work / (model.design.n_rows * model.size**2))
-    starts = _starts_around(model, found.beta, held) if allowed else []
+    starts = _starts_around(model, found.beta, free, held) if allowed else []
     if allowed and not starts:
         return found
     starts = other_starts() + starts[:allowed]
@@ -55,19 +57,22 @@ def lowest(
     seen, waiting = [leverages.copy()], []
 
     def is_new() -> bool:
+        """Of the point where the model stands, which `leverages` follows."""
         return all(abs(leverages - other).max() > 0.1 for other in seen)
 
     for _ in range(_MOST_MINIMA):
         for start in starts:
-            point = minimise(model, start, 1e-2, held=held, max_steps=60)
+            point = minimise(model, start, 1e-2, free=free, held=held, max_steps=60)
             if not (point.value < best.value + _PROMISING * is_new() - 1e-3):
                 continue
-            point = minimise(model, point.beta, enough, held=held, max_steps=100)
-            if point.gain <= max(enough, 1e-9):
+            point = minimise(model, point.beta, enough, free=free, held=held, max_steps=100)
+            if point.has_converged(enough):
                 best = point if point.value < best.value - 1e-5 else best
                 if allowed > 0 and is_new():
                     seen.append(leverages.copy())
-                    waiting.append(_Minimum(point.value, _starts_around(model, point.beta, held)))
+                    waiting.append(
+                        _Minimum(point.value, _starts_around(model, point.beta, free, held))
+                    )
         waiting.sort(key=lambda minimum: -minimum.value)
         if allowed <= 0 or not waiting or waiting[-1].value > best.value + _PROMISING:
             break
@@ -76,13 +81,13 @@ def lowest(
     return best
 
 
-def _starts_around(model: Likelihood, beta: Array, held: Array | None) -> list[Array]:
+def _starts_around(model: Likelihood, beta: Array, free: Array, held: Array | None) -> list[Array]:
     """For the minimum where the model stands; none if no row holds it in place."""
     assert model.penalty
     design, leverages = model.design, model.penalty.leverages
     rows = np.flatnonzero(leverages > _LEVERAGE)
     rows = rows[leverages[rows].argsort()[-3 * _MOST_ROWS :]]
-    inverse = invert(model.information(), model.free, design.workers)
+    inverse = invert(model.information(), free, design.workers)
     cells = np.ones((len(rows), model.size))
     cells[:, :-1] = design.dense_rows(rows)
     # The cheapest way to move each row's margin, and last the way that is barred.
@@ -94,7 +99,7 @@ def _starts_around(model: Likelihood, beta: Array, held: Array | None) -> list[A
     moves = design.margins(ways.T)
     signs = 1.0 - 2 * sides_of(model.targets)
     variances, looseness = _looseness(model, rows, signs, moves[:-1], moves[-1])
-    loose = np.flatnonzero(looseness > _VARIANCE)
+    loose = np.flatnonzero((looseness > _VARIANCE) & (variances > 1e-6))
     if not len(loose):
         return []
     loose = loose[np.argsort(-leverages[rows[loose]] * np.sqrt(looseness[loose]))[:_MOST_ROWS]]
@@ -115,9 +120,11 @@ def _looseness(
     assert model.penalty
     errors = abs(model.residuals[0]) / model.weights
     curvature, pulls = errors * (1 - errors), signs * (1 - 2 * errors)
+    # Where some unknowns are not free, this errs toward looseness.
     variances = model.penalty.leverages / np.maximum(curvature, 1e-300) - barred**2
     shares = covariances**2 * (curvature * model.weights)
     shares[np.arange(len(rows)), rows] = 0
     together = (covariances - barred[rows, None] * barred) * signs[rows, None]
     others = (shares * (pulls * (pulls * variances - 2 * together))).sum(axis=1)
-    return variances[rows], variances[rows] + others / (shares.sum(axis=1) + 1e-300)
+    own = covariances[np.arange(len(rows)), rows] - barred[rows] ** 2
+    return own, own + others / (shares.sum(axis=1) + 1e-300)

@@ -16,6 +16,10 @@ class Point(NamedTuple):
     gain: float
     steps: int
 
+    def has_converged(self, enough: float) -> bool:
+        """Or has come as far as rounding lets it."""
+        return self.gain <= max(enough, 1e-9)
+
 
 def minimise(
     model: Likelihood,

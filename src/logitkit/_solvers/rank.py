@@ -10,8 +10,10 @@ from logitkit._design import Design
 from logitkit._storage import Array
 
 MOST_UNKNOWNS = 4000
-# The share of a column's squared length that the others must leave unexplained.
+# A combination of columns must keep this share of its terms' squared lengths.
 _THRESHOLD = 1e-12
+# Where every pivot has this share of its diagonal, none is made of rounding.
+_CLEAR = 1e-4
 # A smaller part in a dependence is rounding.
 _NOISE = 1e-7
 
@@ -96,20 +98,54 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:
     order = present_unknowns(side, len(gram) // side, intercept)
     factor = _core.Cholesky(_core.restricted(gram, order), _THRESHOLD, design.workers)
-    if factor.least_share:
+    if factor.least_share > _CLEAR:
         return NullSpace(np.zeros((len(gram), 0)), order[:0])
-    ordered, left_out = _core.restricted(gram, order), np.flatnonzero(factor.inverse_pivots == 0)
+    ordered = _core.restricted(gram, order)
+    factor = _without_cancelled(factor, ordered, design.workers)
+    left_out = np.flatnonzero(factor.inverse_pivots == 0)
     mixes, norms = ordered[:, left_out], np.sqrt(ordered.diagonal())
     factor.solve(mixes)
     basis = np.zeros((len(gram), len(left_out)))
-    basis[order] = -mixes * (abs(mixes) * norms[:, None] > _NOISE * norms[left_out])
+    terms = abs(mixes) * norms[:, None]
+    basis[order] = -mixes * (terms > _NOISE * terms.max(axis=0))
     basis[order[left_out], np.arange(len(left_out))] = 1
     return NullSpace(basis, order[left_out])
 
 
+def _without_cancelled(
+    factor: _core.Cholesky, gram: Array, workers: _core.Workers
+) -> _core.Cholesky:
+    """A short column that is the difference of long ones has a pivot made of their rounding."""
+    squares, gram = gram.diagonal(), gram.copy()
+    while (weak := factor.inverse_pivots**2 * squares > 1 / _CLEAR).any():
+        # Row by row, the terms of the combination that has a length of one.
+        terms = np.diag(np.sqrt(squares))
+        factor.solve(terms, True)
+        cancelled = np.einsum("ij,ij->i", terms, terms) > 1 / _THRESHOLD
+        if not cancelled.any():
+            break
+        # A strong pivot that comes later may only have been spoilt by the first.
+        weak[cancelled.argmax()] = True
+        gram[cancelled & weak, cancelled & weak] = 0
+        factor = _core.Cholesky(gram.copy(), _THRESHOLD, workers)
+    return factor
+
+
 def dependent_columns(design: Design, penalty: Array) -> Array:
     """The unpenalised columns that are constant, or take part in a linear dependence."""
+    space, free = _of_unpenalised(design, penalty)
+    return np.asarray(free[space.columns(len(free) + 1)])
+
+
+def redundant_columns(design: Design, penalty: Array) -> Array:
+    """The later ones of those, without which the rest are independent."""
+    space, free = _of_unpenalised(design, penalty)
+    return np.asarray(free[space.dependent])
+
+
+def _of_unpenalised(design: Design, penalty: Array) -> tuple[NullSpace, Array]:
     if not 0 < np.count_nonzero(penalty[:-1] == 0) <= MOST_UNKNOWNS:
-        return np.zeros(0, np.int64)
+        none = np.zeros(0, np.int64)
+        return NullSpace(np.zeros((1, 0)), none), none
     design, free = unpenalised_part(design, penalty)
-    return np.asarray(free[null_space(design, not penalty[-1]).columns(len(free) + 1)])
+    return null_space(design, not penalty[-1]), free

@@ -15,12 +15,15 @@ from logitkit._solvers.curvature import Exact, Model
 from logitkit._solvers.leads import find_runaway, ruled_out
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
+from logitkit._solvers.rank import redundant_columns
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
 from logitkit._solvers.smooth import Goal, Minimiser
 from logitkit._storage import Array, Csr
 
-# The penalty on an intercept that must stay zero.
+# The penalty on a coefficient that must stay zero.
 PINNED = 1e30
+# The steps after which an unpenalised fit looks for dependent columns.
+_PATIENCE = 100
 
 
 @dataclass(slots=True)
@@ -50,6 +53,23 @@ class Ridge:
             return self._one_by_one(design.source, code, start)
         merged = reduction.merge_singletons(design, self.penalty, self.targets.columns)
         return self._reduced(merged, start, Ridge._wide) if merged else self._wide(start)
+
+    def fit_despite_dependence(self, start: Array | None) -> Fit:
+        """Unpenalised columns that are nearly dependent would draw a fit on for ever. Where it is
+        slow, they count as dependent, and the later ones are held at zero."""
+        if self.penalty[:-1].all() or self.max_steps <= _PATIENCE:
+            return self.fit(start)
+        fit = replace(self, max_steps=_PATIENCE).fit(start)
+        if fit.end in (End.OPTIMUM, End.SEPARATED):
+            return fit
+        spare, penalty = redundant_columns(self.design, self.penalty), self.penalty.copy()
+        if fit.end is End.STALLED and not len(spare):
+            return fit
+        penalty[spare] = PINNED
+        rest = replace(self, penalty=penalty, max_steps=self.max_steps - _PATIENCE)
+        final = rest.fit(None if len(spare) else fit.theta)
+        final.theta[spare], final.regular = 0, False
+        return replace(final, steps=np.add(fit.steps, final.steps).tolist())
 
     def path(self, scales: list[float]) -> Iterator[Fit]:
         """The fits with the penalty times each of some falling `scales`."""

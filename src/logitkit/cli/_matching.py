@@ -35,9 +35,9 @@ def read_rows(model: LinearClassifier, arguments: Namespace, *, labelled: bool) 
     origin, names = Origin.of(model), list(getattr(model, "feature_names_in_", []))
     with named_errors(_files.source_of(arguments.file)):
         factors = model._encoding.factors.values() if model._encoding else []
-        levels = {level for factor in factors for level in factor.levels if level}
-        levels.update(_files.class_names(model.classes_))
-        data = _files.open_data(arguments, Expected(names if origin.has_header else [], levels))
+        levels = {level.casefold() for factor in factors for level in factor.levels if level}
+        levels.update(map(str.casefold, _files.class_names(model.classes_)))
+        data = _files.open_data(arguments, Expected(names, levels, not origin.has_header))
         if isinstance(data, Sheet):
             return _from_table(data, model, origin, arguments, labelled)
         if origin.columns and isinstance(data, bytes):
@@ -129,6 +129,10 @@ def _line_up(
         elif target is None and len(spare) == 1:
             [target] = spare
         return places, target
+    if sheet.has_header and names:
+        sheet.notes.append(
+            f"took {_words.listed(sheet.names, 5)} for a header, and went by position"
+        )
     return _by_position(sheet, model, origin, target)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from logitkit import _words
 from logitkit._numerals import is_number
-from logitkit.io._header import Expected, is_foreign, is_header
+from logitkit.io._header import Expected, is_header
 
 SPACES = " "
 _SEPARATORS = "\t;|,"
@@ -116,29 +116,15 @@ def find_layout(
     named = [at for at in tried if expected.is_header(rows[at].cells)][:1]
     for at in [0] if skipped else named or dict.fromkeys([*whole, *bare[:1], *full[:1], first]):
         body = [row.cells for row in rows[at + 1 :] if len(row.cells) == width]
-        if header or (
-            header is None and (named or is_header(rows[at].cells, body, expected.levels))
-        ):
+        if header or (header is None and (named or is_header(rows[at].cells, body, expected))):
             names = _aligned(rows[at].cells, body, width)
-            return _checked(Layout(width, names, at, rows[at].stop, body), skipped)
+            return Layout(width, names, at, rows[at].stop, body)
     # With no header to end the title, a line of several cells may be a damaged row.
     titles = 0
     while not skipped and titles < first and _is_remark(rows[titles].cells):
         titles += 1
     body = [row.cells for row in rows[titles:] if len(row.cells) == width]
-    return _checked(Layout(width, None, titles, rows[titles].start, body), skipped)
-
-
-def _checked(layout: Layout, skipped: bool) -> Layout:
-    """A title as wide as the table, or a second header, must not pass for data."""
-    if not skipped and layout.sample and is_foreign(layout.sample[0], layout.sample[1:]):
-        raise ValueError(
-            f"its data would begin with {_words.listed(layout.sample[0], 5)}, which is like no row "
-            "below. If that is a title or the header, say how many lines lie above the table with "
-            "skip_rows= (--skip-rows), which also accepts the row as data. If it holds units or "
-            "remarks, remove it"
-        )
-    return layout
+    return Layout(width, None, titles, rows[titles].start, body)
 
 
 def _is_remark(cells: list[str]) -> bool:
@@ -148,7 +134,7 @@ def _is_remark(cells: list[str]) -> bool:
 def _aligned(header: list[str], body: list[list[str]], width: int) -> list[str]:
     """A name for each cell of a row."""
     header = header[1:] if header[0] == "#" and len(header) == width + 1 else header
-    header = [re.sub(r"^# ", "", header[0]), *header[1:]]
+    header = [re.sub(r"^# (?!of )", "", header[0]), *header[1:]]
     lacking = width - len(header)
     if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
         return header[:width] + [""] * lacking

@@ -1,5 +1,6 @@
 """Parquet, through Arrow."""
 
+from contextlib import suppress
 from typing import Any
 
 from logitkit.io._cells import Kind
@@ -21,7 +22,7 @@ class ParquetSheet(Sheet):
             cells = file.metadata.num_rows * file.metadata.num_columns
             if cells > max_bytes // 4:
                 raise ValueError(f"it claims {cells:,} cells, over a quarter of max_bytes")
-            self.table = file.read()
+            self.table = _index_first(file.read())
         except (OSError, pa.ArrowException) as error:
             raise ValueError(f"the Parquet data is cut off or damaged ({error})") from None
         self.names = distinct_names(self.table.column_names)
@@ -33,6 +34,10 @@ class ParquetSheet(Sheet):
         def prepared(place: int, kind: Kind) -> Any:
             column, types = self.table.column(place), pa.types
             declared = types.is_dictionary(column.type)
+            others = types.is_temporal, types.is_nested, types.is_binary
+            if kind is Kind.NUMBER and any(is_other(column.type) for is_other in others):
+                name = self.names[place]
+                raise ValueError(f"column {name!r} must hold numbers, not {column.type}")
             if types.is_nested(column.type) or (declared and kind is Kind.AUTO):
                 return column
             worded = "string" in str(column.type) or (
@@ -44,3 +49,11 @@ class ParquetSheet(Sheet):
             return column.cast("float64") if inexact else column
 
         return [prepared(*item) for item in kinds.items()]
+
+
+def _index_first(table: Any) -> Any:
+    """As in a CSV file. pandas stores its index last, where the target is often looked for."""
+    with suppress(LookupError, TypeError, ValueError):
+        index, names = table.schema.pandas_metadata["index_columns"], table.column_names
+        return table.select(sorted(range(len(names)), key=lambda at: names[at] not in index))
+    return table

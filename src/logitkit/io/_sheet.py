@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from logitkit import _words
 from logitkit._numerals import PATTERNS
 from logitkit.io._cells import Cells, Kind
@@ -104,6 +106,9 @@ class Sheet:
                     self.mixed[cells.name] = cells.example(cells.words)
         marks = {place: self._decimal_mark(cells) for place, cells in numbers.items()}
         columns |= {place: cells.numbers(marks[place]) for place, cells in numbers.items()}
+        for place, kind in kinds.items():
+            if kind is Kind.LABEL and not self.typed and _has_lost_digits(columns[place]):
+                columns[place] = self.read({place: Kind.CATEGORY}).column(0)
         for sign, meaning in ((",", "a decimal comma"), (".", "a point between thousands")):
             names = [
                 c.name for at, c in numbers.items() if marks[at] == "," and c.marked(sign).any()
@@ -129,6 +134,11 @@ class Sheet:
                 'decimals or thousands. Name the decimal mark with decimal="." or "," (--decimal)'
             )
         return "."
+
+
+def _has_lost_digits(column: Any) -> bool:
+    """Whole numbers that long could run together as floats."""
+    return bool(column.type == "float64" and (abs(np.asarray(column)) >= 2**53).any())
 
 
 def is_position(column: str | int | None) -> bool:

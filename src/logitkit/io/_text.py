@@ -8,7 +8,7 @@ from logitkit import _words
 from logitkit._numerals import PATTERNS
 from logitkit.io import _layout
 from logitkit.io._cells import NO_NUMBER, Kind
-from logitkit.io._header import Expected
+from logitkit.io._header import Expected, is_foreign
 from logitkit.io._sheet import Dialect, Sheet, distinct_names
 from logitkit.io._source import as_utf8
 
@@ -16,7 +16,7 @@ _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,8})")
 _PLAIN = re.compile(r"-?(?!0[0-9])([0-9]++(\.[0-9]*+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _BY_MARK = {mark: re.compile(pattern) for mark, pattern in PATTERNS.items()}
 _NULLS = {form(word) for word in NO_NUMBER for form in (str, str.upper, str.title)} | {"NaN"}
-_TOTALS = ("total", "totals", "grandtotal", "sum")
+_TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum", "average", "mean", "summe", "gesamt")
 _QUOTED = rb'"(?:[^"]++|"")*+'
 
 
@@ -51,6 +51,9 @@ class TextSheet(Sheet):
             self.notes.append(f"passed over {lines} above the table, from {title}")
         self._refuse_totals()
         self._refuse_second_header()
+        if dialect.skip_rows is None:
+            self._refuse_foreign_row(expected)
+            self._refuse_split_decimals()
 
     def _without_empty_rows(self, text: bytes) -> bytes:
         edge, places = re.escape(self._separator.encode()), []
@@ -99,6 +102,33 @@ class TextSheet(Sheet):
             at = self.text.find(b"\n" + line, self._before_data) + 1
             if at:
                 raise ValueError(f"line {self._line(at)} repeats the header; remove it")
+
+    def _refuse_foreign_row(self, expected: Expected) -> None:
+        """A title as wide as the table, or a second header, must not pass for data."""
+        sample = self.layout.sample
+        if sample and is_foreign(sample[0], sample[1:], expected):
+            above = self._line(
+                _layout.first_rows(self.text, self._separator)[self.layout.titles].start
+            )
+            raise ValueError(
+                f"its data would begin with {_words.listed(sample[0], 5)}, which is like no row "
+                "below. If that holds units or remarks, remove it. Otherwise say how many lines "
+                f"lie above the table with skip_rows= (--skip-rows); {above - 1} takes it as data"
+            )
+
+    def _refuse_split_decimals(self) -> None:
+        """A single column with a name and decimal commas looks like a title above two columns."""
+        layout = self.layout
+        suspect = layout.titles and not self.has_header and not self.dialect.separator
+        if not (suspect and self.separator == "," and layout.width == 2):
+            return
+        if len({row[1] for row in layout.sample}) > 2 and all(
+            _BY_MARK[","].match(",".join(row)) for row in layout.sample
+        ):
+            raise ValueError(
+                f"{self._show(layout.start)} could be two cells or one number with a decimal "
+                'comma. Pass separator="," for two, or ";" for one (--separator)'
+            )
 
     def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
         import pyarrow as pa
