@@ -1,7 +1,7 @@
 # A Cholesky factor, A = U.T @ U, made in place. NumPy's would widen float32, refuse dependent
 # columns and ignore Ctrl-C, and it comes with no triangular solve.
 
-cdef isize PANEL = 48
+cdef isize PANEL = 48, PROBES = 8
 
 
 cdef class Cholesky(Job):
@@ -10,6 +10,9 @@ cdef class Cholesky(Job):
     A column whose pivot falls under `threshold` times its diagonal depends on those before it.
     It is left out: its entry of every solution is zero, and so is its `inverse_pivots`. With
     `lift`, its pivot is raised to that limit instead, so that a solver can still move along it.
+
+    A short column that is the difference of long ones has a pivot made of their rounding. With
+    `of_terms`, for float64, the limit is a share of all their squared lengths instead.
     """
 
     cdef const Kernels* k
@@ -20,8 +23,12 @@ cdef class Cholesky(Job):
     # The least pivot as a share of its diagonal; zero if a column was left out.
     cdef readonly double least_share
     cdef double* inverses
+    # Random vectors, scaled by the columns' lengths, that are eliminated along with the matrix.
+    # Their mean square at a column estimates the squared lengths of the terms of its pivot.
+    cdef double* probes
 
-    def __init__(self, matrix, double threshold, Workers workers, bint lift=False):
+    def __init__(self, matrix, double threshold, Workers workers, bint lift=False,
+                 bint of_terms=False):
         cdef View view = view_of(matrix)
         cdef isize side = len(matrix), top = 0
         self.matrix, self.u, self.side, self.least_share = matrix, view.data, side, 1
@@ -31,6 +38,8 @@ cdef class Cholesky(Job):
         # The diagonal waits here, each entry until its pivot is known.
         self.k.copy(make_view(self.inverses, 0, 1, F64), make_view(self.u, 0, side + 1, view.type),
                     1, side, False)
+        probes = random_probes(self.inverses, side) if of_terms else None
+        self.probes = <double*>address(probes)
         while top < side:
             if top:
                 self.top = top
@@ -72,21 +81,40 @@ cdef class Cholesky(Job):
             self.k.copy(given, x, count, self.side, False)
 
 
+cdef random_probes(const double* squares, isize side):
+    """The same every time: uniform, with the `squares` as variances."""
+    probes = empty(PROBES * side)
+    cdef double* cells = <double*>address(probes)
+    cdef uint64_t state = 1
+    cdef isize i
+    for i in range(PROBES * side):
+        state = state * 6364136223846793005ULL + 1442695040888963407ULL
+        cells[i] = <int64_t>state / 2.0**63 * sqrt(3 * squares[i % side])
+    return probes
+
+
 cdef void factor_panel(Cholesky f, floating* u, isize top, double threshold,
                        bint lift) noexcept nogil:
-    cdef isize side = f.side, c, r
-    cdef double pivot, limit
+    cdef isize side = f.side, c, r, probes = PROBES if f.probes != NULL else 0
+    cdef double pivot, limit, terms
+    cdef double* probe
     for c in range(top, min(top + PANEL, side)):
         pivot = u[c * side + c]
         for r in range(top, c):
             pivot -= u[r * side + c] * u[r * side + c]
-        limit = threshold * f.inverses[c]
+        terms = 0
+        for r in range(probes):
+            terms += f.probes[r * side + c] ** 2 / PROBES
+        limit = threshold * max(f.inverses[c], terms)
         f.least_share = min(f.least_share, pivot / f.inverses[c] if pivot > limit else 0)
         if not pivot > limit:
             pivot = max(limit, -10 * pivot) if lift else 0
         f.inverses[c] = 1 / sqrt(pivot) if pivot > 0 else 0
         f.k.combine(u + top * side + c, 0, side, 1, u + top * side + c, side, c - top, side - c,
                     u + c * side + c, 0, -f.inverses[c], f.inverses[c], NOTHING)
+        for r in range(probes):
+            probe = f.probes + r * side + c
+            f.k.add_line(probe + 1, -probe[0] * f.inverses[c], u + c * side + c + 1, side - c - 1)
 
 
 cdef void substitute(Cholesky f, const floating* u, floating* lines, isize count,

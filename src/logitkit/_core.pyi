@@ -80,7 +80,12 @@ class Cholesky:
     inverse_pivots: _Array
     least_share: float
     def __init__(
-        self, matrix: _Array, threshold: float, workers: Workers, lift: bool = False
+        self,
+        matrix: _Array,
+        threshold: float,
+        workers: Workers,
+        lift: bool = False,
+        of_terms: bool = False,
     ) -> None: ...
     def solve(self, vectors: _Array, half: bool = False) -> None: ...
 

@@ -12,8 +12,6 @@ from logitkit._storage import Array
 MOST_UNKNOWNS = 4000
 # A combination of columns must keep this share of its terms' squared lengths.
 _THRESHOLD = 1e-12
-# Where every pivot has this share of its diagonal, none is made of rounding.
-_CLEAR = 1e-4
 # A smaller part in a dependence is rounding.
 _NOISE = 1e-7
 
@@ -97,12 +95,12 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
 
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:
     order = present_unknowns(side, len(gram) // side, intercept)
-    factor = _core.Cholesky(_core.restricted(gram, order), _THRESHOLD, design.workers)
-    if factor.least_share > _CLEAR:
+    factor = _core.Cholesky(
+        _core.restricted(gram, order), _THRESHOLD, design.workers, of_terms=True
+    )
+    if factor.least_share:
         return NullSpace(np.zeros((len(gram), 0)), order[:0])
-    ordered = _core.restricted(gram, order)
-    factor = _without_cancelled(factor, ordered, design.workers)
-    left_out = np.flatnonzero(factor.inverse_pivots == 0)
+    ordered, left_out = _core.restricted(gram, order), np.flatnonzero(factor.inverse_pivots == 0)
     mixes, norms = ordered[:, left_out], np.sqrt(ordered.diagonal())
     factor.solve(mixes)
     basis = np.zeros((len(gram), len(left_out)))
@@ -110,25 +108,6 @@ def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpa
     basis[order] = -mixes * (terms > _NOISE * terms.max(axis=0))
     basis[order[left_out], np.arange(len(left_out))] = 1
     return NullSpace(basis, order[left_out])
-
-
-def _without_cancelled(
-    factor: _core.Cholesky, gram: Array, workers: _core.Workers
-) -> _core.Cholesky:
-    """A short column that is the difference of long ones has a pivot made of their rounding."""
-    squares, gram = gram.diagonal(), gram.copy()
-    while (weak := factor.inverse_pivots**2 * squares > 1 / _CLEAR).any():
-        # Row by row, the terms of the combination that has a length of one.
-        terms = np.diag(np.sqrt(squares))
-        factor.solve(terms, True)
-        cancelled = np.einsum("ij,ij->i", terms, terms) > 1 / _THRESHOLD
-        if not cancelled.any():
-            break
-        # A strong pivot that comes later may only have been spoilt by the first.
-        weak[cancelled.argmax()] = True
-        gram[cancelled & weak, cancelled & weak] = 0
-        factor = _core.Cholesky(gram.copy(), _THRESHOLD, workers)
-    return factor
 
 
 def dependent_columns(design: Design, penalty: Array) -> Array:

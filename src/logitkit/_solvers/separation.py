@@ -4,7 +4,8 @@ A fit drives the rows that it helps toward certainty. So it lies among the direc
 such rows see, which are few, and there the question is decided exactly.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from logitkit._storage import Array
 
 # Rows x directions² of the dense problems: for the verdict, and for all that narrow the blame.
 _VERDICT_WORK, _BLAME_WORK = 2e9, 5e7
+_ENOUGH_COLUMNS = 30
 
 
 class Separation(NamedTuple):
@@ -66,9 +68,10 @@ class Contest(NamedTuple):
         if self.theta.size <= MOST_UNKNOWNS + 1:
             return self._within(null_space(self.design, self.intercept, in_play), own)
         if len(own) > 2:
-            found = [view.separation(slack) for view in self._each_against_the_rest()]
-            columns = [one.columns for one in found if one]
-            return Separation(~in_play, np.unique(np.concatenate(columns))) if columns else None
+            columns = _some_columns(
+                view.separation(slack) for view in self._each_against_the_rest()
+            )
+            return None if columns is None else Separation(~in_play, columns)
         # Of so many columns, only those that no open row has are looked at.
         weights = np.array([np.ones(len(self.labels)), in_play.all(axis=0)])
         everywhere, open_rows = self.design.column_sums(weights, squared=True).T
@@ -182,15 +185,24 @@ def separating_columns(
         for column in range(targets.columns):
             rows, own = one_classifier(targets, targets.code, column)
             problems.append((design.take(rows), part.take(rows), own, theta[:, [column]]))
-    found = []
-    for whole, part, own, theta in problems:
-        margins = class_margins(whole, own, theta)
-        contest = make_contest(
-            part, not penalty[-1], own, theta[np.append(free, -1)], margins, alone
-        )
-        if separation := contest.separation(slack_of(gap, own.weights)):
-            found.append(free[separation.columns])
-    return None if not found else found[0] if len(found) == 1 else np.unique(np.concatenate(found))
+
+    def separation(whole: Design, part: Design, own: Targets, theta: Array) -> Separation | None:
+        margins, slopes = class_margins(whole, own, theta), theta[np.append(free, -1)]
+        contest = make_contest(part, not penalty[-1], own, slopes, margins, alone)
+        return contest.separation(slack_of(gap, own.weights))
+
+    columns = _some_columns(starmap(separation, problems))
+    return None if columns is None else free[columns]
+
+
+def _some_columns(separations: Iterable[Separation | None]) -> Array | None:
+    """Of several problems, which are solved only until a warning has enough columns to name."""
+    columns = None
+    for one in filter(None, separations):
+        columns = one.columns if columns is None else np.union1d(columns, one.columns)
+        if len(columns) > _ENOUGH_COLUMNS:
+            break
+    return columns
 
 
 def make_contest(
