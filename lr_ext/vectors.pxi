@@ -69,7 +69,8 @@ cdef class Penalise(Sweep):
                 norm += g * g
             value += strength * size
             total_slope += slope
-            bound += norm / strength
+            # An empty column without a penalty adds nothing, and not 0 / 0.
+            bound += norm / strength if norm != 0 else 0
         sums[0], sums[1], sums[2] = value / 2, total_slope, bound / 2
 
 

@@ -21,6 +21,7 @@ from logitkit._solvers.result import End, Fit
 from logitkit._solvers.ridge import PINNED, Ridge
 from logitkit._solvers.separation import separating_columns
 from logitkit._solvers.task import Task, solve_if_tiny
+from logitkit._solvers.unpenalised import fit_unpenalised
 from logitkit._storage import Array, is_narrow
 
 # Without a penalty, a looser fit could end before separation shows.
@@ -153,7 +154,8 @@ class Training:
     def fit(self, strength: float, start: Callable[["Training"], Array | None]) -> Fit:
         """`start` is asked late, as packing can move the centre that it must share."""
         if not self.l1_ratio:
-            return self.finish(self.ridge(strength).fit_despite_dependence(start(self)))
+            solve = Ridge.fit if strength and self._all_penalised else fit_unpenalised
+            return self.finish(solve(self.ridge(strength), start(self)))
         fit = solve_if_tiny(self.task(), strength, self.tol, self.max_iter)
         if fit is None:
             lasso = self.lasso(1)

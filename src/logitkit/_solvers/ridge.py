@@ -15,15 +15,12 @@ from logitkit._solvers.curvature import Exact, Model
 from logitkit._solvers.leads import find_runaway, ruled_out
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
-from logitkit._solvers.rank import redundant_columns
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
 from logitkit._solvers.smooth import Goal, Minimiser
 from logitkit._storage import Array, Csr
 
 # The penalty on a coefficient that must stay zero.
 PINNED = 1e30
-# The steps after which an unpenalised fit looks for dependent columns.
-_PATIENCE = 100
 
 
 @dataclass(slots=True)
@@ -54,23 +51,6 @@ class Ridge:
         merged = reduction.merge_singletons(design, self.penalty, self.targets.columns)
         return self._reduced(merged, start, Ridge._wide) if merged else self._wide(start)
 
-    def fit_despite_dependence(self, start: Array | None) -> Fit:
-        """Unpenalised columns that are nearly dependent would draw a fit on for ever. Where it is
-        slow, they count as dependent, and the later ones are held at zero."""
-        if self.penalty[:-1].all() or self.max_steps <= _PATIENCE:
-            return self.fit(start)
-        fit = replace(self, max_steps=_PATIENCE).fit(start)
-        if fit.end in (End.OPTIMUM, End.SEPARATED):
-            return fit
-        spare, penalty = redundant_columns(self.design, self.penalty), self.penalty.copy()
-        if fit.end is End.STALLED and not len(spare):
-            return fit
-        penalty[spare] = PINNED
-        rest = replace(self, penalty=penalty, max_steps=self.max_steps - _PATIENCE)
-        final = rest.fit(None if len(spare) else fit.theta)
-        final.theta[spare], final.regular = 0, False
-        return replace(final, steps=np.add(fit.steps, final.steps).tolist())
-
     def path(self, scales: list[float]) -> Iterator[Fit]:
         """The fits with the penalty times each of some falling `scales`."""
         design, code = self.design, self.targets.code
@@ -92,7 +72,7 @@ class Ridge:
             close = bool(trail) and scale > 0.7 * trail[-1][0]
             if len(trail) == 2 and start is not None:
                 guess = drawn_on(trail, scale)
-                start = guess if close else min(guess, start, key=problem._value)
+                start = guess if close else min(guess, start, key=problem.value)
             problem.models = models if close else None
             fit = problem.fit(start) if apart else problem._direct(start, trusted=True)
             models = problem.models
@@ -144,7 +124,7 @@ class Ridge:
 
     def _confirmed(self, fit: Fit) -> Fit:
         """Rounding in a reduction would show as a different objective."""
-        value = self._value(fit.theta)
+        value = self.value(fit.theta)
         if (
             fit.end is End.OPTIMUM
             and not abs(value - fit.value) < max(self.tol / 10, 1e-10) * value
@@ -169,7 +149,7 @@ class Ridge:
         if not self.penalty[-1]:
             base[-1] = base_rates(self.targets, totals)
         size = theta.size
-        if start is not None and (trusted or self._value(start) < self._value(theta)):
+        if start is not None and (trusted or self.value(start) < self.value(theta)):
             theta = np.array(start, order="C")
         else:
             start = None
@@ -217,7 +197,7 @@ class Ridge:
         grams = 4 * problems * (1 + columns * (columns - 1) // 8) if few else 0
         return Work(columns_per_row(self.targets), passes, grams)
 
-    def _value(self, theta: Array) -> float:
+    def value(self, theta: Array) -> float:
         loss = sum(self.design.gradient(self.targets, theta, np.empty_like(theta)))
         return float(loss + np.einsum("j,jk,jk->", self.penalty[:-1], theta[:-1], theta[:-1]) / 2)
 
@@ -230,7 +210,7 @@ class Ridge:
             # Rare events make the objective flat, and the coefficients slow to settle.
             relative = max(relative / 1000, 1e-14)
         # A gap of g in log-likelihood leaves each coefficient within sqrt(2g) standard errors.
-        absolute = 5e-4 * max(self.tol / 1e-7, 1e-4) * self._mean_weight()
+        absolute = 5e-4 * max(self.tol / 1e-7, 1e-4) * self.mean_weight()
         return Goal(relative, absolute, self.max_steps)
 
     def _rough_start(self, plan: Plan, theta: Array) -> tuple[Array, list[Model | None] | None]:
@@ -239,7 +219,8 @@ class Ridge:
         enough = 50 * design.n_features * self.shape[0]
         plentiful, exact = n > 10 * enough, plan.first() is Exact
         step = min(n // enough, 12 if exact else 30) if plentiful else 10
-        if n < 20 * design.n_features:
+        # Without a penalty, a sample's rare columns would put other rows far on the wrong side.
+        if n < 20 * design.n_features or not (exact or self.penalty[:-1].all()):
             return theta, None
         rows, weights = sampling.spread_rows(design, step, all_rare=exact and design.matrix.sparse)
         targets = select(self.targets, rows, factors=weights)
@@ -249,7 +230,7 @@ class Ridge:
         penalty = self.penalty if plentiful else 3 * self.penalty
         design = design.take(rows, often=True)
         sample = replace(self, design=design, targets=targets, penalty=penalty, progress=None)
-        goal = Goal(0.002, self._mean_weight() if exact else math.inf, 12, rough=True)
+        goal = Goal(0.002, self.mean_weight() if exact else math.inf, 12, rough=True)
         fit, solvers = sample._minimise(
             Plan(sample.design, *self.shape), theta, None, goal, plentiful
         )
@@ -257,7 +238,7 @@ class Ridge:
             return theta, None
         return fit.theta, [solver.model for solver in solvers] if plentiful else None
 
-    def _mean_weight(self) -> float:
+    def mean_weight(self) -> float:
         return 1 if self.targets.weights is None else float(self.targets.weights.mean())
 
     def _minimise(

@@ -46,7 +46,10 @@ def row_sizes(design: Design, diagonal: Array) -> Array:
     """A cheap stand-in for leverage: it is large for a row with a rare or outlying value."""
     sizes = design.row_sums(1 / (diagonal[:, None] + 1e-30), squared=True)[:, 0]
     sizes = np.nan_to_num(sizes, copy=False, nan=1e30, posinf=1e30)
-    sizes += 0.1 * sizes.mean() + _TINY
+    # Rows that are certain, and alone in a column, have sizes that would swamp the mean.
+    some = np.sort(sizes[:: len(sizes) // 500 + 1])
+    typical = some[(len(some) + some.searchsorted(0, "right") - 1) // 2]
+    sizes += min(0.1 * sizes.mean(), typical or np.inf) + _TINY
     return sizes
 
 

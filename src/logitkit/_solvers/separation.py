@@ -27,7 +27,7 @@ from logitkit._storage import Array
 
 # Rows x directions² of the dense problems: for the verdict, and for all that narrow the blame.
 _VERDICT_WORK, _BLAME_WORK = 2e9, 5e7
-_ENOUGH_COLUMNS = 30
+_ENOUGH_COLUMNS, _CHEAP_JOINTLY = 30, 600
 
 
 class Separation(NamedTuple):
@@ -53,8 +53,11 @@ class Contest(NamedTuple):
     # No more is in the margins than these columns.
     alone: bool
 
-    def separation(self, slack: Array | float) -> Separation | None:
-        """Where there is one, the rows' probabilities of the beaten classes are under `slack`."""
+    def separation(self, slack: Array | float, jointly: int = MOST_UNKNOWNS) -> Separation | None:
+        """Where there is one, the rows' probabilities of the beaten classes are under `slack`.
+
+        With more unknowns than are searched `jointly`, the classes are taken one at a time.
+        """
         own = np.arange(len(self.margins), dtype=np.int32)[:, None] == self.labels
         top = self.margins.max(axis=0)
         # A few rows most often show that not all are right.
@@ -65,7 +68,7 @@ class Contest(NamedTuple):
         in_play = own | (self.margins > top)
         if in_play.all():
             return None
-        if self.theta.size <= MOST_UNKNOWNS + 1:
+        if self.theta.size <= (jointly if len(own) > 2 else MOST_UNKNOWNS) + 1:
             return self._within(null_space(self.design, self.intercept, in_play), own)
         if len(own) > 2:
             columns = _some_columns(
@@ -171,10 +174,10 @@ def _needed(A: Array, helped: Array, order: Array) -> Array:
 
 
 def separating_columns(
-    design: Design, targets: Targets, penalty: Array, theta: Array, gap: float
+    design: Design, targets: Targets, penalty: Array, theta: Array, gap: float | None
 ) -> Array | None:
     """The columns that separate a softmax or any binary classifier of a fit that is within `gap`
-    of its infimum. None if there is no separation."""
+    of its infimum. None if there is no separation. Without a `gap`, it is only a quick look."""
     if penalty[:-1].all():
         return None
     part, free = unpenalised_part(design, penalty)
@@ -189,7 +192,10 @@ def separating_columns(
     def separation(whole: Design, part: Design, own: Targets, theta: Array) -> Separation | None:
         margins, slopes = class_margins(whole, own, theta), theta[np.append(free, -1)]
         contest = make_contest(part, not penalty[-1], own, slopes, margins, alone)
-        return contest.separation(slack_of(gap, own.weights))
+        slack = slack_of(gap or 0, own.weights)
+        found = contest.separation(slack, _CHEAP_JOINTLY)
+        left_open = own.code is None and _CHEAP_JOINTLY < contest.theta.size - 1 <= MOST_UNKNOWNS
+        return contest.separation(slack) if left_open and not found and gap is not None else found
 
     columns = _some_columns(starmap(separation, problems))
     return None if columns is None else free[columns]

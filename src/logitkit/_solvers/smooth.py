@@ -240,4 +240,5 @@ class Minimiser:
         if targets.code is not None and targets.columns > 1:
             rows, targets = one_classifier(targets, targets.code, column)
             design = design.take(rows)
-        return separating_columns(design, targets, objective.penalty, self.at.theta, 0) is not None
+        found = separating_columns(design, targets, objective.penalty, self.at.theta, None)
+        return found is not None
