@@ -8,6 +8,7 @@ from reference import Ridge, awkward_problem, blobs, losses_and_residuals
 from scipy import sparse
 
 import logitkit as lk
+from logitkit import _core
 from logitkit._solvers import curvature, objective
 
 
@@ -191,6 +192,22 @@ def test_mnist(shared_data, multiclass, optimum, accuracy):
     losses = losses_and_residuals(Z, y, model.code_)[0]
     assert losses.sum() + np.square(255 * model.coef_).sum() / 2 == pytest.approx(optimum, rel=1e-7)
     assert model.score(X_test, y_test) == pytest.approx(accuracy, abs=2e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("rows", "classes"), [(16_000, 2), (16_000, 5)])
+def test_rare_pixels_without_a_penalty_end_below_any_other_models_loss(shared_data, rows, classes):
+    X, y = (array[:rows] for array in lk.datasets.load_mnist(shared_data / "mnist")[:2])
+    X, y = X / 255, y % classes
+    ours, weak = (lk.LogisticRegression(C=C, tol=1e-4).fit(X, y) for C in (np.inf, 30))
+    losses = [-m.predict_log_proba(X)[np.arange(rows), y].sum() for m in (ours, weak)]
+    assert losses[0] < losses[1]
+
+
+def test_an_empty_unpenalised_column_leaves_the_bound_a_number():
+    theta, gradient = np.zeros((3, 1)), np.array([[0.0], [2], [0]])
+    bound = _core.penalise(theta, np.array([0.0, 4, 0]), theta, gradient, _core.Workers())[2]
+    assert bound == 2**2 / (2 * 4)
 
 
 def one_hot(rows, levels, seed):
