@@ -363,6 +363,20 @@ def test_nearly_equal_columns_do_not_draw_the_fit_on(classes, noise):
         assert_allclose(np.atleast_2d(summary.coef)[:, :3], expected.params.T, atol=1e-6)
 
 
+def test_a_profile_comes_back_from_a_wald_bound_that_is_far_off():
+    X = np.c_[
+        [2.1, 5.8, 0.2, 0.5, 0.5, 0.2, 5.2, 0.4, 0.6, 1.9],
+        [0, 1, 0, 0, 1, 1, 1, 0, 0, 1],
+        [8.9, 8.1, 0.5, 1.7, 1, 2.9, 0.8, 2.2, 0.5, 0.6],
+        [0, 1, 1, 0, 0, 1, 1, 0, 0, 1],
+    ]
+    y = np.array([1, 1, 0, 0, 0, 0, 0, 1, 1, 0])
+    summary = fit(X, y).summary(X, y, intervals="profile", level=0.999)
+    assert np.isfinite(summary.conf_int).all()
+    assert (summary.conf_int[:, 0] < summary.coef).all()
+    assert (summary.coef < summary.conf_int[:, 1]).all()
+
+
 def test_an_interval_holds_zero_if_its_p_value_says_so():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(60, 1)), random.integers(2, size=60)

@@ -53,7 +53,8 @@ class Profile:
         distance, ridge = self._forecast(z)
         for _ in range(30):
             distance, found = self._crossing(z, point, ridge, inside, distance)
-            if math.isnan(distance) or (point := self._lowest(found)) is found:
+            # Where two minima meet at the bound, it stops moving while they take turns.
+            if not distance > 1.0001 * inside or (point := self._lowest(found)) is found:
                 return self.estimate + side * distance
             inside = distance = abs(float(self.held.dot(point.beta)) - self.estimate)
             ridge = self.ridge
@@ -85,7 +86,8 @@ class Profile:
         for _ in range(200):
             found, guess = self._solve(point.beta + way * (distance - here)), math.nan
             root = self._root(found)
-            if found.gain <= ENOUGH:
+            # Far beyond the bound, rows can lose their curvature and a solution can be false.
+            if found.gain <= ENOUGH and root < 2 * goal + 1:
                 guess = self._next_distance(goal, found, distance, way)
                 # The error that is left is about the square of this one.
                 if abs(guess - distance) <= 2e-3 * distance and abs(root / goal - 1) < 2e-3:
