@@ -64,6 +64,8 @@ def polish(Likelihood model, start, double enough, free, held, near_inverse, isi
         if inverse is None:
             inverse, age = Inverse(invert(model.upper_hessian(), free, model.workers), held), 0
         gain = inverse.apply(gradient, uphill) / 2
+        if held is not None:
+            hold(<double*>address(held), uphill, size)
         idle += 1
         if gain < least / 2:
             least, idle = gain, 0
@@ -80,6 +82,14 @@ def polish(Likelihood model, start, double enough, free, held, near_inverse, isi
         steps, age = steps + 1, age + 1
         if length < 1 or gain > 0.2 or age > 8 or not inverse.update(uphill, change):
             inverse = None
+
+
+cdef void hold(const double* held, double* step, isize size) noexcept:
+    """The rounding of a nearly singular inverse would move `held . beta`."""
+    cdef isize last = size - 1
+    while last and held[last] == 0:
+        last -= 1
+    step[last] -= chosen.dual.dot(held, step, size) / held[last]
 
 
 cdef double descend_along(Likelihood model, const double* beta, const double* uphill, double gain,

@@ -9,6 +9,7 @@ from scipy import optimize, sparse, stats
 from scipy.special import expit
 
 import logitkit as lk
+from logitkit._inference.profile import Profile
 
 
 def firth_objective(beta, cells, y, offset=0):
@@ -145,8 +146,25 @@ def test_a_factor_of_one_term_has_that_terms_p_value(seed):
     assert_allclose(tests, summary.p_value[1:], rtol=1e-4)
 
 
-def test_a_bound_out_of_reach_is_announced():
-    X, y = [[1, 0.8, 0.2], [0, 0.2, 73.9], [1, 8.2, 0.4], [1, 0.2, 4.8]], [1, 0, 1, 1]
+def test_far_bounds_of_a_saturated_model():
+    X, y = [[1, 0.8, 0.2], [0, 0.2, 73.9], [1, 8.2, 0.4], [1, 0.2, 4.8]], np.array([1, 0, 1, 1])
+    summary = lk.FirthLogisticRegression().fit(X, y).summary(X, y, level=0.999)
+    from_margins = np.linalg.inv(np.c_[np.ones(4), X])
+
+    def objective(margins):
+        """With a term for each row, the penalty adds half a row of each class."""
+        return (1.5 - y) @ np.logaddexp(0, margins) + (y + 0.5) @ np.logaddexp(0, -margins)
+
+    best = np.log(3) * (2 * y - 1)
+    for combination, bounds in zip(from_margins, summary.conf_int, strict=True):
+        for bound in bounds:
+            held = optimize.LinearConstraint(combination, bound, bound)
+            least = optimize.minimize(objective, best, constraints=held, tol=1e-12).fun
+            assert_allclose(2 * (least - objective(best)), stats.chi2.ppf(0.999, 1), rtol=1e-4)
+
+
+def test_a_bound_out_of_reach_is_announced(monkeypatch):
+    monkeypatch.setattr(Profile, "bound", lambda *_: np.nan)
+    X, y = blobs(30, 2, 2)
     with pytest.warns(lk.ConvergenceWarning, match="profile"):
-        summary = lk.FirthLogisticRegression().fit(X, y).summary(X, y, level=0.999)
-    assert np.isnan(summary.conf_int).any()
+        lk.FirthLogisticRegression().fit(X, y).summary(X, y)

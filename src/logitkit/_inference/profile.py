@@ -53,8 +53,7 @@ class Profile:
         distance, ridge = self._forecast(z)
         for _ in range(30):
             distance, found = self._crossing(z, point, ridge, inside, distance)
-            # Where two minima meet at the bound, it stops moving while they take turns.
-            if not distance > 1.0001 * inside or (point := self._lowest(found)) is found:
+            if math.isnan(distance) or (point := self._lowest(found)) is found:
                 return self.estimate + side * distance
             inside = distance = abs(float(self.held.dot(point.beta)) - self.estimate)
             ridge = self.ridge

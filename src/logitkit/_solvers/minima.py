@@ -91,11 +91,11 @@ def _starts_around(model: Likelihood, beta: Array, free: Array, held: Array | No
     cells = np.ones((len(rows), model.size))
     cells[:, :-1] = design.dense_rows(rows)
     # The cheapest way to move each row's margin, and last the way that is barred.
-    ways, kept = np.zeros((len(rows) + 1, model.size)), np.zeros(model.size)
+    ways = np.zeros((len(rows) + 1, model.size))
     ways[:-1] = cells.dot(inverse)
     if held is not None:
-        ridge, alone = inverse.dot(held), held * inverse.diagonal()
-        ways[-1], kept = ridge / held.dot(ridge) ** 0.5, alone * (held.dot(beta) / held.dot(alone))
+        ridge = inverse.dot(held)
+        ways[-1] = ridge / held.dot(ridge) ** 0.5
     moves = design.margins(ways.T)
     signs = 1.0 - 2 * sides_of(model.targets)
     variances, looseness = _looseness(model, rows, signs, moves[:-1], moves[-1])
@@ -106,8 +106,12 @@ def _starts_around(model: Likelihood, beta: Array, free: Array, held: Array | No
     ways = ways[loose] - moves[-1, rows[loose], None] * ways[-1]
     leaps = _LEAP * signs[rows[loose]] / variances[loose]
     # Minima that differ in many rows lie at other scales.
-    scaled = [kept + scale * (beta - kept) for scale in (0, 2, 5)]
-    return [*(beta + leaps[:, None] * ways), *scaled]
+    starts = np.vstack([beta + leaps[:, None] * ways, np.outer([0, 2, 5], beta)])
+    if held is not None:
+        # The held unknown returns alone, and not along the ridge that led to this minimum.
+        alone = held * inverse.diagonal()
+        starts += np.outer((beta - starts).dot(held), alone / held.dot(alone))
+    return list(starts)
 
 
 def _looseness(
