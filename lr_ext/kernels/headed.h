@@ -33,11 +33,13 @@ struct Headed {
 
     void gather(const T* b, isize ldb, T* out) const {
         prefetch_next_entries();
-        std::memset(out, 0, GROUP_ROWS * sizeof(T));
-        for (isize j = 0; j < x.head; j++) {
-            const T weight = b[x.head_columns[j] * ldb];
-            for (isize i = 0; i < GROUP_ROWS; i += L)
-                store(out + i, load(out + i) + power(cells(j, i)) * weight);
+        for (isize i = 0; i < GROUP_ROWS; i += 5 * L) {
+            Vec sums[5] = {};
+            for (isize j = 0; j < x.head; j++) {
+                const T weight = b[x.head_columns[j] * ldb];
+                UNROLL for (int u = 0; u < 5; u++) sums[u] += power(cells(j, i + u * L)) * weight;
+            }
+            UNROLL for (int u = 0; u < 5; u++) store(out + i + u * L, sums[u]);
         }
         for (isize e = 0; e < entries; e++)
             out[rows[e]] += power(T(values[e])) * b[columns[e] * ldb];

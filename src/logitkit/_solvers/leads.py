@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit._centering import spread
-from logitkit._core import Targets
+from logitkit._core import Targets, ones
 from logitkit._design import Design
 from logitkit._loss import select
 from logitkit._storage import Array
@@ -106,7 +106,7 @@ def find_runaway(design: Design, targets: Targets, penalty: Array) -> Runaway | 
     if not absent.any():
         return None
     # For an indicator, this is 1.
-    sums, squares = design.column_sums(np.ones((1, design.n_rows))), squares.sum(1, keepdims=True)
+    sums, squares = design.column_sums(ones(design.n_rows)[None]), squares.sum(1, keepdims=True)
     direction = np.zeros((len(penalty), len(classes)))
     direction[:-1] = np.where(absent, -sums / squares, 0)
     differences = direction[:, :-1] - direction[:, -1:]

@@ -71,8 +71,8 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
             gram = design.hessian(weights[rows], in_play[:, rows].astype(float), np.zeros(side))[0]
         return _of_gram(gram, side, intercept, design)
 
-    rows = np.arange(0, n, n // (3 * side * columns + 200 + n // 300) + 1)
-    rare = None
+    step = n // (3 * side * columns + 200 + n // 300) + 1
+    rows, rare = np.arange(0, n, step), None
     if len(rows) < n / 4:
         found = search(design.take(rows), rows, weights)
         if not len(found.dependent):
@@ -83,7 +83,7 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
     if rare is None:
         found = search(design, slice(None), weights)
     else:
-        rows = np.union1d(rows, rare)
+        rows = np.concatenate([rows, rare[rare % step > 0]])
         found = search(design.take(rows), rows, weights)
     if not len(found.dependent) or np.count_nonzero(found.basis) == len(found.dependent):
         return found

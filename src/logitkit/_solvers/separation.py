@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit._centering import spread
-from logitkit._core import Targets
+from logitkit._core import Targets, ones
 from logitkit._design import Design
 from logitkit._loss import one_classifier
 from logitkit._solvers.cone import positive_rows
@@ -120,7 +120,7 @@ class Contest(NamedTuple):
     def _lengths(self, basis: Array) -> Array:
         """Each direction's size in the units of the margins, so that none drowns another."""
         n = self.design.n_rows
-        squares = np.append(self.design.column_sums(np.ones((1, n)), squared=True), n)
+        squares = np.append(self.design.column_sums(ones(n)[None], squared=True), n)
         lengths = np.sqrt(np.einsum("cjk,j->k", basis**2, squares))
         return np.where(lengths > 0, lengths, 1)
 
