@@ -16,6 +16,8 @@ from bench.report import Case, Options, Row, start_row
 # A peer converts its input, and returns a call that takes a tolerance and gives the coefficients
 # and their standard errors, with the intercept first.
 Peer = Callable[[Array, Array], dict[str, Callable[[float], tuple[Array, Array]]]]
+# For each side. Fewer leave the best time to the host's supply of fresh memory.
+_RUNS = 6
 
 
 def _covertype(_: int) -> Labelled:
@@ -68,10 +70,13 @@ def _loss(X: Array, y: Array, coef: Array) -> float:
 
 def race_summary(load: Callable[[int], Labelled], peer: Peer, must: float, options: Options) -> Row:
     X, y = load(options.seed)
+
+    def ours() -> Any:
+        return lk.LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+
     with warnings.catch_warnings(action="ignore"):
-        row, summary = start_row(
-            lambda: lk.LogisticRegression(C=np.inf).fit(X, y).summary(X, y), X, must
-        )
+        row, summary = start_row(ours, X, must)
+        row.seconds = best_time(ours, least=_RUNS)[0]
         separated = np.count_nonzero(summary.status != "")
         row.note = f"{len(X):,} × {X.shape[1]}" + f"; {separated} terms separate" * bool(separated)
         contestants = peer(X, y) if options.peers else {}
@@ -80,7 +85,7 @@ def race_summary(load: Callable[[int], Labelled], peer: Peer, must: float, optio
             for tol in 10.0 ** -np.arange(1, 12, 0.5):
                 coef, errors = fit(tol)
                 if _loss(X, y, coef) < -summary.log_likelihood * (1 + 1e-6):
-                    seconds = best_time(partial(fit, tol))[0]
+                    seconds = best_time(partial(fit, tol), least=_RUNS)[0]
                     if seconds < (row.peer_seconds or np.inf):
                         row.peer, row.peer_seconds = f"{name}, tol {tol:.0e}", seconds
                         row.error = float(np.nanmedian(abs(errors / summary.std_error - 1)))

@@ -37,6 +37,8 @@ struct Headed {
             Vec sums[5] = {};
             for (isize j = 0; j < x.head; j++) {
                 const T weight = b[x.head_columns[j] * ldb];
+                // A search for rare columns need not read the head.
+                if (x.squared && weight == 0) continue;
                 UNROLL for (int u = 0; u < 5; u++) sums[u] += power(cells(j, i + u * L)) * weight;
             }
             UNROLL for (int u = 0; u < 5; u++) store(out + i + u * L, sums[u]);
