@@ -131,6 +131,27 @@ def test_a_few_rows_among_many(tol, weight):
     assert status.tolist() == ["", "separated", "separated"]
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_two_separations_among_many_rows(classes, weighted):
+    """Column 2 separates alone, and 3 and 4 by their difference. Column 5 is only rare."""
+    X, y = blobs(60_000, 8, classes)
+    weights = 1 + np.arange(60_000) % 3 if weighted else None
+    X[:, 2:6] = 0
+    ones = np.flatnonzero(y == 1)
+    X[ones[:30], 2] = X[1000:1200, 3:5] = X[ones[-3:], 4] = X[2000:2060, 5] = 1
+    with pytest.warns(lk.SeparationWarning, match=r"\[2, 3, 4\]"):
+        model = lk.LogisticRegression(C=np.inf).fit(X, y, weights)
+    options = {"weights": "counts"} if weighted else {}
+    summary = model.summary(X, y, weights, **options)
+    rest, columns = (X[:, 2] == 0) & (X[:, 3] == X[:, 4]), [0, 1, 3, 5, 6, 7]
+    data = X[rest][:, columns], y[rest], weights[rest] if weighted else None
+    expected = lk.LogisticRegression(C=np.inf).fit(*data).summary(*data, **options)
+    found = summary.std_error[..., [0, 1, 2, 6, 7, 8]]
+    assert_allclose(found, expected.std_error[..., [0, 1, 2, 4, 5, 6]], rtol=1e-6)
+    assert_allclose(summary.log_likelihood, expected.log_likelihood)
+
+
 def test_a_softmax_too_large_to_judge_whole():
     X, y = blobs(3000, 110, 40, spread=0.02)
     X[:, 7] = (y != 3) & (np.arange(3000) % 2)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit._core import invert
-from logitkit._solvers.leads import class_margins, ruled_out
+from logitkit._solvers.leads import ruled_out
 from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.polish import Point, minimise
 from logitkit._solvers.rank import NullSpace, null_space, without
-from logitkit._solvers.separation import make_contest, slack_of
+from logitkit._solvers.separation import reduced_contest, slack_of
 from logitkit._storage import Array
 
 # A smaller gain leaves the coefficients and their errors right to about seven digits.
@@ -59,15 +59,14 @@ def at_maximum(model: Likelihood, beta: Array, unseen: NullSpace) -> Limit:
 def in_the_limit(model: Likelihood, beta: Array, intercept: bool, gap: float) -> Limit | None:
     """For a fit within `gap` of its infimum. None if it is not separated after all."""
     design, targets = model.design, model.targets
-    theta = model.theta(beta)
-    alone = targets.offset is None
-    contest = make_contest(
-        design, intercept, targets, theta, class_margins(design, targets, theta), alone
+    contest, kept, slack = reduced_contest(
+        design, intercept, targets, model.theta(beta), slack_of(gap, targets.weights)
     )
-    separation = contest.separation(slack_of(gap, targets.weights))
+    separation = contest.separation(slack)
     if separation is None:
         return None
-    limited = ruled_out(targets, *np.divmod(np.flatnonzero(separation.beaten), design.n_rows))
-    unseen = separation.unseen or null_space(design, intercept, ~separation.beaten)
+    classes, rows = np.divmod(np.flatnonzero(separation.beaten), contest.design.n_rows)
+    limited = ruled_out(targets, classes, rows if kept is None else kept[rows])
+    unseen = separation.unseen or null_space(contest.design, intercept, ~separation.beaten)
     free = without(model.free, unseen.dependent)
     return at_maximum(Likelihood(design, limited, free), beta, unseen)

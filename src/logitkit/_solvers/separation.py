@@ -13,7 +13,7 @@ import numpy as np
 from logitkit._centering import spread
 from logitkit._core import Targets, ones
 from logitkit._design import Design
-from logitkit._loss import one_classifier
+from logitkit._loss import one_classifier, select
 from logitkit._solvers.cone import positive_rows
 from logitkit._solvers.leads import class_margins, moved_pairs, moves_of, sides_of
 from logitkit._solvers.rank import (
@@ -58,14 +58,12 @@ class Contest(NamedTuple):
 
         With more unknowns than are searched `jointly`, the classes are taken one at a time.
         """
-        own = np.arange(len(self.margins), dtype=np.int32)[:, None] == self.labels
-        top = self.margins.max(axis=0)
+        own, top = self._own(), self.margins.max(axis=0)
         # A few rows most often show that not all are right.
         spans = slice(100), slice(None)
         if self.alone and all(((self.margins[:, s] < top[s]) != own[:, s]).all() for s in spans):
             return Separation(~own, self._blame_for_all(own, top - self.margins))
-        top += np.log(np.minimum(2 * slack, 0.9))
-        in_play = own | (self.margins > top)
+        in_play = self.in_play(slack)
         if in_play.all():
             return None
         if self.theta.size <= (jointly if len(own) > 2 else MOST_UNKNOWNS) + 1:
@@ -81,6 +79,14 @@ class Contest(NamedTuple):
         suspects = np.flatnonzero((everywhere > 0) & (open_rows == 0))[:500]
         narrow = self._on_columns(suspects).separation(slack) if len(suspects) else None
         return narrow and Separation(narrow.beaten, suspects[narrow.columns])
+
+    def _own(self) -> Array:
+        return np.asarray(np.arange(len(self.margins), dtype=np.int32)[:, None] == self.labels)
+
+    def in_play(self, slack: Array | float) -> Array:
+        """Classes x rows: each row's own, and those that are not yet beaten."""
+        least = self.margins.max(axis=0) + np.log(np.minimum(2 * slack, 0.9))
+        return np.asarray(self._own() | (self.margins > least))
 
     def _on_columns(self, columns: Array) -> "Contest":
         theta = self.theta[np.append(columns, -1)]
@@ -181,7 +187,7 @@ def separating_columns(
     if penalty[:-1].all():
         return None
     part, free = unpenalised_part(design, penalty)
-    design, alone = design.in_double(), len(free) == design.n_features and targets.offset is None
+    design = design.in_double()
     problems = [(design, part, targets, theta)]
     if targets.code is not None and targets.columns > 1:
         problems = []
@@ -190,9 +196,12 @@ def separating_columns(
             problems.append((design.take(rows), part.take(rows), own, theta[:, [column]]))
 
     def separation(whole: Design, part: Design, own: Targets, theta: Array) -> Separation | None:
-        margins, slopes = class_margins(whole, own, theta), theta[np.append(free, -1)]
-        contest = make_contest(part, not penalty[-1], own, slopes, margins, alone)
         slack = slack_of(gap or 0, own.weights)
+        if len(free) == design.n_features:
+            contest, _, slack = reduced_contest(part, not penalty[-1], own, theta, slack)
+        else:
+            margins, slopes = class_margins(whole, own, theta), theta[np.append(free, -1)]
+            contest = _make_contest(part, not penalty[-1], own, slopes, margins, False)
         found = contest.separation(slack, _CHEAP_JOINTLY)
         left_open = own.code is None and _CHEAP_JOINTLY < contest.theta.size - 1 <= MOST_UNKNOWNS
         return contest.separation(slack) if left_open and not found and gap is not None else found
@@ -211,7 +220,36 @@ def _some_columns(separations: Iterable[Separation | None]) -> Array | None:
     return columns
 
 
-def make_contest(
+def reduced_contest(
+    design: Design, intercept: bool, targets: Targets, theta: Array, slack: Array | float
+) -> tuple[Contest, Array | None, Array | float]:
+    """A contest that ends as that of all the rows would; its rows, if it has fewer; and its slack.
+
+    A direction of separation leaves a sample's uncertain rows unmoved. That mostly confines it to
+    rare columns, and then only the rows that hold those need join the sample.
+    """
+
+    def among(rows: Array) -> tuple[Contest, Array, Array | float]:
+        some, own = design.take(rows), select(targets, rows)
+        contest = _make_contest(some, intercept, own, theta, class_margins(some, own, theta), False)
+        return contest, rows, slack[rows] if isinstance(slack, np.ndarray) else slack
+
+    step = design.n_rows // (20 * theta.size + 2000)
+    if step >= 8 and theta.size <= _CHEAP_JOINTLY:
+        sample, rows, own_slack = found = among(np.arange(0, design.n_rows, step))
+        space, side = null_space(sample.design, intercept, sample.in_play(own_slack)), len(theta)
+        some_wrong = (sample.margins.argmax(axis=0) != sample.labels).any()
+        if some_wrong and not len(space.dependent):
+            return found
+        if some_wrong and not space.basis[side - 1 :: side].any():
+            rare = design.few_rows_with(space.columns(side))
+            if rare is not None:
+                return among(np.concatenate([rows, rare[rare % step > 0]]))
+    margins, alone = class_margins(design, targets, theta), targets.offset is None
+    return _make_contest(design, intercept, targets, theta, margins, alone), None, slack
+
+
+def _make_contest(
     design: Design, intercept: bool, targets: Targets, theta: Array, margins: Array, alone: bool
 ) -> Contest:
     """From a softmax, or from one binary classifier."""
