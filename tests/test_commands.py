@@ -393,3 +393,10 @@ def test_times_are_not_taken_for_numbers(run, option):
     status, _, err = run("summary", "data.parquet", "--target", "state", option, "when")
     assert status == 1
     assert "'when' must hold numbers, not timestamp" in err
+
+
+def test_a_known_level_in_the_last_row_is_no_total(out):
+    Path("k.csv").write_text("quality,sold\n" + "Good,yes\nAverage,no\n" * 10)
+    out("train", "k.csv", "--target", "sold", "-o", "k.npz")
+    Path("new.csv").write_text("quality\nGood\nAverage\n")
+    assert out("predict", "k.npz", "new.csv").split() == ["prediction", "yes", "no"]

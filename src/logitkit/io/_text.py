@@ -49,7 +49,7 @@ class TextSheet(Sheet):
             lines = _words.counted(self.layout.titles, "line")
             title = self._show(_layout.first_rows(self.text, self._separator)[0].start)
             self.notes.append(f"passed over {lines} above the table, from {title}")
-        self._refuse_totals()
+        self._refuse_totals(expected)
         self._refuse_second_header()
         if dialect.skip_rows is None:
             self._refuse_foreign_row(expected)
@@ -85,12 +85,13 @@ class TextSheet(Sheet):
             used = place + 1 if any(map(str.strip, column.unique().to_pylist())) else used
         return names[:used]
 
-    def _refuse_totals(self) -> None:
+    def _refuse_totals(self, expected: Expected) -> None:
         end = len(self.text) - len(tail := self.text[-4096:]) + len(tail.rstrip())
         start = self.text.rfind(b"\n", 0, end) + 1
         for row in _layout.first_rows(self.text[start:end], self._separator):
             word = next(filter(None, row.cells))
             suspect = _words.folded(word).rstrip(":") in _TOTALS and start > self.layout.start
+            suspect = suspect and word.casefold() not in expected.levels
             if suspect and self.text.count(word.encode(), self.layout.start) == 1:
                 raise ValueError(f"its last row holds totals ({word!r}), not data; remove it")
 
