@@ -219,8 +219,8 @@ class Ridge:
         enough = 50 * design.n_features * self.shape[0]
         plentiful, exact = n > 10 * enough, plan.first() is Exact
         step = min(n // enough, 12 if exact else 30) if plentiful else 10
-        # Without a penalty, a sample's rare columns would put other rows far on the wrong side.
-        if n < 20 * design.n_features or not (exact or self.penalty[:-1].all()):
+        # Without a penalty, a small sample's rare columns put other rows far on the wrong side.
+        if n < 20 * design.n_features or not (exact or plentiful or self.penalty[:-1].all()):
             return theta, None
         rows, weights = sampling.spread_rows(design, step, all_rare=exact and design.matrix.sparse)
         targets = select(self.targets, rows, factors=weights)
