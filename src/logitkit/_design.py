@@ -209,6 +209,10 @@ class Design:
             return np.asarray(np.hstack(sums), order=order)
         return _core.column_sums(matrix, weights, self.workers, order)
 
+    def column_squares(self) -> Array:
+        """Each column's unweighted sum of squares, as features x 1."""
+        return self.column_sums(_core.ones(self.n_rows)[None], squared=True)
+
     def _sums_across(self, weights: Array, order: Literal["C", "F"]) -> Array:
         """Wide data is better shared out by columns, as the rows of its transpose."""
         X, count = self.source, len(weights)

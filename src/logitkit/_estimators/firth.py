@@ -97,7 +97,7 @@ def _fit(training: Training) -> Fit:
     free = present_unknowns(side, 1, training.intercept)
     if len(space.dependent):
         free, start = without(free, space.dependent), space.cleared(start)
-        if not np.isfinite(design.column_sums(np.ones((1, design.n_rows)), squared=True)).all():
+        if not np.isfinite(design.column_squares()).all():
             raise NotFinite
         if not len(free):
             raise ValueError("There is nothing to fit: X is all zeros, and fit_intercept is False")

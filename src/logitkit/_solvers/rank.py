@@ -72,25 +72,36 @@ def null_space(design: Design, intercept: bool, in_play: Array | None = None) ->
         return _of_gram(gram, side, intercept, design)
 
     step = n // (3 * side * columns + 200 + n // 300) + 1
-    rows, rare = np.arange(0, n, step), None
+    rows, enough = np.arange(0, n, step), None
     if len(rows) < n / 4:
         found = search(design.take(rows), rows, weights)
         if not len(found.dependent):
             return found
-        # What a sample misses is mostly rare columns. Rows without those can add nothing.
-        if not found.basis[side - 1 :: side].any():
-            rare = design.few_rows_with(found.columns(side))
-    if rare is None:
+        enough = with_rare_rows(design, step, found)
+    if enough is None:
         found = search(design, slice(None), weights)
     else:
-        rows = np.concatenate([rows, rare[rare % step > 0]])
-        found = search(design.take(rows), rows, weights)
-    if not len(found.dependent) or np.count_nonzero(found.basis) == len(found.dependent):
+        found = search(design.take(enough), enough, weights)
+    if np.count_nonzero(found.basis) == len(found.dependent):
         return found
     # Rows of equal length have the same dependences, and no outlier can hide the others.
-    squares = design.column_sums(np.ones((1, n)), squared=True)
+    squares = design.column_squares()
     lengths = design.row_sums(1 / np.maximum(squares, 1e-290), squared=True)[:, 0] + 1 / n
     return search(design, slice(None), weights / np.maximum(lengths / np.median(lengths), 1))
+
+
+def with_rare_rows(design: Design, step: int, unseen: NullSpace) -> Array | None:
+    """Every `step`th row, and all that could see what is `unseen` by those; None if they are many.
+
+    What a sample misses is mostly rare columns. Rows without those can add nothing.
+    """
+    side = design.n_features + 1
+    if unseen.basis[side - 1 :: side].any():
+        return None
+    rare = design.few_rows_with(unseen.columns(side))
+    if rare is None:
+        return None
+    return np.concatenate([np.arange(0, design.n_rows, step), rare[rare % step > 0]])
 
 
 def _of_gram(gram: Array, side: int, intercept: bool, design: Design) -> NullSpace:

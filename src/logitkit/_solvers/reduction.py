@@ -106,7 +106,7 @@ def row_space(design: Design, penalty: Array) -> Reduction | None:
     """Z is a Cholesky factor of R Λ⁻¹ Rᵀ. Columns that would drown the others in it are kept."""
     n = design.n_rows
     design.use_double()
-    sizes = design.column_sums(np.ones((1, n)), squared=True)[:, 0] / penalty[:-1]
+    sizes = design.column_squares()[:, 0] / penalty[:-1]
     ordinary = np.sort(sizes[(sizes > 0) & (sizes < np.inf)])
     typical = ordinary[-min(n, len(ordinary))] if len(ordinary) else 0
     kept = np.flatnonzero(~(sizes <= 1e6 * typical))

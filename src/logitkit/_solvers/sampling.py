@@ -22,7 +22,7 @@ def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Ar
     rows = runs * step + (runs * 2654435761 >> 12) % step
     if not all_rare:
         return rows, np.full(len(rows), n / len(rows))
-    totals = design.column_sums(_core.ones(n)[None], squared=True)
+    totals = design.column_squares()
     shares = design.row_sums(1 / (totals + 1e-30), squared=True)[:, 0]
     rare = shares > max(1 / (200 * step), 20 * design.n_features / n)
     certain = np.flatnonzero(rare)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit._centering import spread
-from logitkit._core import Targets, ones
+from logitkit._core import Targets
 from logitkit._design import Design
 from logitkit._loss import one_classifier, select
 from logitkit._solvers.cone import positive_rows
@@ -22,6 +22,7 @@ from logitkit._solvers.rank import (
     null_space,
     present_unknowns,
     unpenalised_part,
+    with_rare_rows,
 )
 from logitkit._storage import Array
 
@@ -125,8 +126,7 @@ class Contest(NamedTuple):
 
     def _lengths(self, basis: Array) -> Array:
         """Each direction's size in the units of the margins, so that none drowns another."""
-        n = self.design.n_rows
-        squares = np.append(self.design.column_sums(ones(n)[None], squared=True), n)
+        squares = np.append(self.design.column_squares(), self.design.n_rows)
         lengths = np.sqrt(np.einsum("cjk,j->k", basis**2, squares))
         return np.where(lengths > 0, lengths, 1)
 
@@ -236,15 +236,13 @@ def reduced_contest(
 
     step = design.n_rows // (20 * theta.size + 2000)
     if step >= 8 and theta.size <= _CHEAP_JOINTLY:
-        sample, rows, own_slack = found = among(np.arange(0, design.n_rows, step))
-        space, side = null_space(sample.design, intercept, sample.in_play(own_slack)), len(theta)
-        some_wrong = (sample.margins.argmax(axis=0) != sample.labels).any()
-        if some_wrong and not len(space.dependent):
-            return found
-        if some_wrong and not space.basis[side - 1 :: side].any():
-            rare = design.few_rows_with(space.columns(side))
-            if rare is not None:
-                return among(np.concatenate([rows, rare[rare % step > 0]]))
+        sample, _, own_slack = found = among(np.arange(0, design.n_rows, step))
+        if (sample.margins.argmax(axis=0) != sample.labels).any():
+            space = null_space(sample.design, intercept, sample.in_play(own_slack))
+            if not len(space.dependent):
+                return found
+            if (rows := with_rare_rows(design, step, space)) is not None:
+                return among(rows)
     margins, alone = class_margins(design, targets, theta), targets.offset is None
     return _make_contest(design, intercept, targets, theta, margins, alone), None, slack
 
