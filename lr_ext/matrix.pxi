@@ -8,7 +8,7 @@ cdef class Matrix:
     cdef readonly isize n_rows, n_columns, entries
     cdef readonly bint sparse, is_table
     # The largest absolute value of a dense matrix, found in its first pass; zero until then.
-    cdef readonly double largest
+    cdef public double largest
     # A sparse matrix may also hold its transpose, cut into panels of rows.
     cdef Rows panels
     cdef readonly isize panel_rows

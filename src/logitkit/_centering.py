@@ -40,8 +40,8 @@ def dense_center(X: Array, rows: Array | None, single: bool) -> Array | None:
     return median if (abs(median) > (30 if single else 1e3) * (high - low)).any() else None
 
 
-def shift_far_columns(X: Csr, rows: Array | None) -> tuple[Csr, Array | None]:
-    """Centre the columns that have no zeros and little spread. No others need it."""
+def sparse_center(X: Csr, rows: Array | None) -> Array | None:
+    """For the columns that have no zeros and little spread. No others need one."""
     n_rows = X.shape[0] if rows is None else len(rows)
     spans = [slice(*X.pointers[row : row + 2]) for row in spread(n_rows, 15, rows)]
     indices = np.concatenate([X.indices[span] for span in spans])
@@ -53,9 +53,18 @@ def shift_far_columns(X: Csr, rows: Array | None) -> tuple[Csr, Array | None]:
     # Ones are a dummy that is usually set.
     far = (counts >= len(spans)) & (abs(low) > 30 * (high - low)) & (low != 1)
     if not far.any():
-        return X, None
-    X, center = X.without_repeats(), np.zeros(X.shape[1])
+        return None
+    center = np.zeros(X.shape[1])
     center[columns[far]] = low[far]
-    stored = X.take(rows).indices
-    center[np.bincount(stored, minlength=len(center)) < n_rows] = 0
-    return X._replace(values=X.values - center.astype(X.dtype)[X.indices]), center
+    center[stored_counts(X, rows) < n_rows] = 0
+    return center if center.any() else None
+
+
+def stored_counts(X: Csr, rows: Array | None) -> Array:
+    """How many of the rows hold each column."""
+    return np.bincount(X.without_repeats().take(rows).indices, minlength=X.shape[1])
+
+
+def shifted(X: Csr, center: Array) -> Csr:
+    X = X.without_repeats()
+    return X._replace(values=X.values - center.astype(X.dtype)[X.indices])

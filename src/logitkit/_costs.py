@@ -1,12 +1,44 @@
 """Rough costs in cycles. They steer choices, so they depend on the data and never on a clock."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+from logitkit._runtime import Workers
 
 # What one more call into the kernels costs.
 CALL_CYCLES = 60_000
 # Bytes that the curvature models of one fit may hold.
 MODEL_BYTES = 2**30
+
+
+class Extent(Protocol):
+    """What the solvers know of a design matrix, wherever its rows are."""
+
+    workers: Workers
+    single: bool
+    n_rows: int
+    n_features: int
+    # The cycles of a pass that go to waiting for other processes.
+    delay: float
+
+    @property
+    def entries(self) -> int:
+        """The cells that a pass multiplies."""
+
+    @property
+    def redundancy(self) -> float:
+        """Roughly, the sum of a column's squared correlations with all: 1 for independent ones."""
+
+    def pass_cycles(self, columns: int) -> float: ...
+
+    def gram_cycles(self, count: int, *, single: bool = False) -> float:
+        """For one row."""
+
+    def revisit_cycles(self, columns: int) -> float:
+        """What it takes to get at the rows' curvature, once their pass is over."""
+
+    def most_drawn(self, draws: int) -> int:
+        """The most rows that each of so many samples can have."""
 
 
 class RowCost(NamedTuple):

@@ -10,14 +10,26 @@ from logitkit._costs import RowCost
 from logitkit._layouts import Packing, Work, choose_packing, choose_panel_rows
 from logitkit._lazy import lazy
 from logitkit._runtime import Workers
-from logitkit._storage import Array, Csr, Data, as_matrix, copy_budget, is_narrow
+from logitkit._storage import (
+    LARGEST_COPY,
+    Array,
+    Csr,
+    Data,
+    as_matrix,
+    copy_budget,
+    copy_rows,
+    is_narrow,
+)
 
 
 class Design:
     """Some or all `rows` of X, minus `center`.
 
-    A dense `source` is centred as it is read; a sparse one has been centred already.
+    A dense `source` is centred as it is read; a sparse one has been centred already. A `center`
+    that is given is final.
     """
+
+    delay = 0.0
 
     def __init__(
         self,
@@ -27,17 +39,18 @@ class Design:
         single: bool,
         centred: bool = True,
         rows: Array | None = None,
+        center: Array | None = None,
     ) -> None:
         self.workers, self.single, self.rows = workers, single, rows
         self.n_rows, self.n_features = X.shape[0] if rows is None else len(rows), X.shape[1]
-        self._original, self._copied = X, 0
+        self._original, self.copied, self.allowance = X, 0, LARGEST_COPY
         # Bytes are never far from zero, and must stay bytes when they are packed.
-        self._centred, center = centred and X.dtype.char != "B", None
-        if self._centred:
-            if isinstance(X, Csr):
-                X, center = _centering.shift_far_columns(X, rows)
-            else:
-                center = _centering.dense_center(X, rows, single)
+        self._centred = centred and center is None and X.dtype.char != "B"
+        if isinstance(X, Csr):
+            center = _centering.sparse_center(X, rows) if self._centred else center
+            X = X if center is None else _centering.shifted(X, center)
+        elif self._centred:
+            center = _centering.dense_center(X, rows, single)
         self.source, self.shifted = X, center is not None
         self.center = np.zeros(self.n_features) if center is None else center
         self.matrix = self._view()
@@ -50,12 +63,12 @@ class Design:
     @property
     def budget(self) -> int:
         """The bytes that are left for copies of X."""
-        return copy_budget(self._original) - self._copied
+        return min(copy_budget(self._original), self.allowance) - self.copied
 
     def stand_in(self, X: Data, rows: Array | None) -> "Design":
         """A design for a smaller matrix that replaces this one, and counts as its copy."""
         other = Design(X, self.workers, single=self.single, centred=False, rows=rows)
-        other._original, other._copied = self._original, self._copied + X.nbytes
+        other._original, other.copied = self._original, self.copied + X.nbytes
         return other
 
     def repack(self, work: Work) -> None:
@@ -107,7 +120,7 @@ class Design:
     def _apply(self, packing: Packing, dtypes: list[np.dtype[Any]]) -> None:
         if packed := packing.apply(self.matrix, dtypes, self.budget, self.workers):
             self.matrix, self._packing = packed[0], packing
-            self._copied += packed[1]
+            self.copied += packed[1]
 
     def take(self, rows: Array, *, often: bool = False) -> "Design":
         """Some of the rows, without a copy. Those of a table are packed anew if read `often`."""
@@ -139,9 +152,12 @@ class Design:
             return X.take(rows).dense()
         return np.asarray(X[rows] - self.center)
 
+    def original_rows(self, rows: Array) -> Data:
+        """A copy of some rows, as they were given."""
+        return copy_rows(self._original, rows if self.rows is None else self.rows[rows])
+
     @lazy
     def redundancy(self) -> float:
-        """Roughly, the sum of a column's squared correlations with all: 1 for independent ones."""
         X, p = self.source, self.n_features
         rows, step = _centering.spread(self.n_rows, 200, self.rows), p // 40 + 1
         if isinstance(X, Csr):
@@ -269,15 +285,11 @@ class Design:
             return self._view().in_precision(single)
         return self.matrix if single == self.single else self.matrix.in_precision(single)
 
-    def mean_and_deviation(self, weights: Array | None) -> tuple[Array, Array]:
-        """Weighted means, relative to the centre, and deviations: 1 for a constant column."""
-        mean, variance = self.mean_and_variance(weights)
-        return mean, np.sqrt(np.where(variance > 0, variance, 1))
-
     def mean_and_variance(self, weights: Array | None) -> tuple[Array, Array]:
+        """Weighted, and with the means relative to the centre."""
         X = self.source.without_repeats() if isinstance(self.source, Csr) else self.source
         exact = Design(X, self.workers, single=False, rows=self.rows)
-        shares = (np.ones(self.n_rows) if weights is None else weights)[None]
+        shares = (_core.ones(self.n_rows) if weights is None else weights)[None]
         total = shares.sum()
         mean = exact.column_sums(shares)[:, 0] / total
         square = exact.column_sums(shares, squared=True)[:, 0] / total
@@ -294,11 +306,20 @@ class Design:
         itemsize = self.source.dtype.itemsize
         return RowCost(self.n_features, itemsize, self.single, self.shifted, non_zeros)
 
+    @property
+    def entries(self) -> int:
+        return self.matrix.entries
+
+    def revisit_cycles(self, columns: int) -> float:
+        return 0
+
+    def most_drawn(self, draws: int) -> int:
+        return self.n_rows
+
     def pass_cycles(self, columns: int) -> float:
         return self.n_rows * self.cost.in_pass(columns)
 
     def gram_cycles(self, count: int, *, single: bool = False) -> float:
-        """For one row."""
         return (self._gram_cost(single) if count == 1 else self.cost).in_gram(count, single=single)
 
     def _gram_cost(self, single: bool) -> RowCost:

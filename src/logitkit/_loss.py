@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,18 @@ from logitkit._design import Design
 from logitkit._storage import Array
 
 _SIDES = np.array([[-1, 1]], np.int8)
+
+
+class Masses(NamedTuple):
+    """The rows' total weight, and the least."""
+
+    total: float
+    least: float
+
+    @classmethod
+    def of(cls, targets: Targets) -> "Masses":
+        weights = targets.weights
+        return cls(len(targets.labels), 1) if weights is None else cls(weights.sum(), weights.min())
 
 
 def select(

@@ -1,6 +1,7 @@
 """The two forms in which checked input is held: a NumPy matrix, or compressed sparse rows."""
 
 import mmap
+from collections.abc import Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from logitkit import _core
 
 Array: TypeAlias = NDArray[Any]
 
-_LARGEST_COPY = 10**9
+LARGEST_COPY = 10**9
 _PLAIN: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
@@ -101,12 +102,41 @@ def as_matrix(
     return _core.Matrix.dense(X, single, center, scale)
 
 
-def copy_budget(X: Data) -> int:
-    """The bytes that a repacked copy of X may take. A memory map is never copied."""
-    owner: object = X.values if isinstance(X, Csr) else X
+def is_mapped(X: object) -> bool:
+    owner = X.values if isinstance(X, Csr) else X
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return 0 if isinstance(owner, mmap.mmap) else min(2 * X.nbytes, _LARGEST_COPY)
+    return isinstance(owner.obj if isinstance(owner, memoryview) else owner, mmap.mmap)
+
+
+def copy_budget(X: Data) -> int:
+    """The bytes that a repacked copy of X may take. A memory map is never copied."""
+    return 0 if is_mapped(X) else 2 * X.nbytes
+
+
+def rows_in(X: Any, span: slice) -> Any:
+    """A view of consecutive rows."""
+    if not isinstance(X, Csr):
+        return X[span]
+    pointers = X.pointers[span.start : span.stop + 1]
+    entries, shape = slice(pointers[0], pointers[-1]), (len(pointers) - 1, X.shape[1])
+    return Csr(X.values[entries], X.indices[entries], pointers - pointers[0], shape)
+
+
+def copy_rows(X: Data, rows: Array) -> Data:
+    return X.take(rows) if isinstance(X, Csr) else np.ascontiguousarray(X[rows])
+
+
+def stacked(parts: Sequence[Data]) -> Data:
+    """One below the other."""
+    sparse = [part for part in parts if isinstance(part, Csr)]
+    if not sparse:
+        return np.concatenate([part for part in parts if not isinstance(part, Csr)])
+    if len(sparse) < len(parts):
+        raise ValueError("The chunks of X must be all dense or all sparse")
+    lengths = np.concatenate([[0], *(np.diff(part.pointers) for part in sparse)])
+    values, indices = (np.concatenate([part[field] for part in sparse]) for field in (0, 1))
+    return Csr(values, indices, lengths.cumsum(), (len(lengths) - 1, parts[0].shape[1]))
 
 
 def first_non_finite(X: Data) -> tuple[int, int, float] | None:

@@ -122,8 +122,8 @@ class _DescentClassifier(LinearClassifier):
         if resume:
             mean, scale = self._scaling
         elif factor is None:
-            mean, deviation = design.mean_and_deviation(None)
-            mean, scale = mean + design.center, 1 / divisors(deviation, self.rescale, encoding)
+            mean, variances = design.mean_and_variance(None)
+            mean, scale = mean + design.center, 1 / divisors(variances, self.rescale, encoding)
             if design.single:
                 # The kernels subtract it in float32.
                 mean = mean.astype(np.float32).astype(float)

@@ -282,8 +282,9 @@ def per_term(setting: Any, n_terms: int, names: Array | None, encoding: Encoding
     return factors.tolist()
 
 
-def divisors(deviations: Array, rescale: Any, encoding: Encoding | None) -> Array:
+def divisors(variances: Array, rescale: Any, encoding: Encoding | None) -> Array:
     """What standardising divides each term by. "numbers" leaves the 0-or-1 terms as they are."""
+    deviations = np.sqrt(np.where(variances > 0, variances, 1))
     if rescale == "std" or not encoding:
         return deviations
     scaled, result = encoding.starts[encoding.numeric], np.ones(len(deviations))

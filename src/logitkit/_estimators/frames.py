@@ -43,6 +43,7 @@ def split(X: Any, names: Array | None, categorical: Collection[int] | None = Non
     """A fitted model says which columns are `categorical`; before that, their types decide."""
     if type(X) in (np.ndarray, Csr):
         return Columns(inputs.check_X(X), {}, None)
+    inputs.refuse_dask(X)
     plain = None if categorical else _if_all_numbers(X)
     frame = as_frame(X) if plain is None else None
     if frame is None:

@@ -69,7 +69,7 @@ def _curvatures(training: Training) -> Array:
     """The loss's along each centred column, at the base rates."""
     totals = class_totals(training.targets)
     shares = totals / totals.sum()
-    variances = training.design.mean_and_variance(training.targets.weights)[1]
+    variances = training.ridge().variances()
     if not np.isfinite(variances).all():
         raise NotFinite
     return np.asarray(totals.sum() * (shares * (1 - shares)).mean() * variances)

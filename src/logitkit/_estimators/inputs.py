@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from logitkit import _core
-from logitkit._storage import Array, Csr, Data, first_non_finite
+from logitkit._storage import Array, Csr, Data, first_non_finite, is_mapped
 
+STREAMED_ROWS = 2**19
 _MOST_FEATURES = 2**31 - 2
 
 
@@ -25,7 +26,37 @@ def check_X(X: Any) -> Data:
     return checked
 
 
+def check_chunk(X: Any, shape: tuple[int, int] | None = None) -> Data:
+    """One of a Dask array's. Those may also be arrays of the package `sparse`."""
+    data = check_X(X.to_scipy_sparse() if hasattr(X, "to_scipy_sparse") else X)
+    if shape not in (None, data.shape):
+        raise ValueError(f"A chunk of X should have the shape {shape}, but has {data.shape}")
+    return data
+
+
+def is_dask(X: Any) -> bool:
+    dask = type(X) is not np.ndarray and sys.modules.get("dask")
+    return bool(dask and dask.is_dask_collection(X))
+
+
+def refuse_dask(X: Any) -> None:
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, which only LogisticRegression.fit and the predictions take. "
+            "If it fits in memory, pass X.compute()"
+        )
+
+
+def is_tall_map(X: Any) -> bool:
+    """Whether to stream X, as even a few numbers a row, or a conversion, would take much memory."""
+    if not (isinstance(X, np.ndarray | Csr) and len(X.shape) == 2):
+        return False
+    converts = X.nbytes > 2**24 and X.dtype not in _core.READABLE_DTYPES
+    return (X.shape[0] > STREAMED_ROWS or converts) and is_mapped(X)
+
+
 def as_numbers(X: Any) -> Array:
+    refuse_dask(X)
     if isinstance(X, np.ma.MaskedArray) and X.mask.any():
         X = np.ma.filled(X.astype(float), np.nan)
     try:
@@ -131,11 +162,13 @@ def _check_indices(indices: Array, limit: int) -> None:
         raise ValueError(f"X is a broken sparse matrix: index {bad} is not in 0 to {limit - 1}")
 
 
-def refuse_non_finite(X: Data, names: Array | None, places: Array | None = None) -> None:
-    """Name the first NaN or infinity. X's columns have these `places` among the user's."""
+def refuse_non_finite(
+    X: Data, names: Array | None, places: Array | None = None, first: int = 0
+) -> None:
+    """Name the first NaN or infinity. X has the user's `places` and rows from `first` on."""
     found = first_non_finite(X)
     if found:
-        row, column, value = found
+        row, column, value = found[0] + first, *found[1:]
         label = _column_label(column if places is None else int(places[column]), names)
         if np.isnan(value):
             raise ValueError(

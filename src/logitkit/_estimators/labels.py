@@ -15,7 +15,7 @@ from logitkit._storage import Array
 _PIECE = 2**16
 
 
-def check_y(y: Any, rows: int) -> Array:
+def check_y(y: Any, rows: int | None) -> Array:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None")
     is_arrow = type(y).__module__.startswith("pyarrow")
@@ -29,19 +29,22 @@ def check_y(y: Any, rows: int) -> Array:
         _check_objects(np.asarray(y, dtype=object).ravel())
     if isinstance(y, np.ma.MaskedArray) and y.mask.any():
         raise ValueError(f"y has a missing label at row {y.mask.argmax()}")
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        warn(
-            DataConversionWarning,
-            "A column-vector y was passed when a 1d array was expected; it is read as y.ravel()",
-        )
-        labels = labels[:, 0]
-    if labels.ndim != 1:
+    labels = labels if labels.ndim == 1 else as_vector(labels)
+    if rows not in (None, len(labels)):
+        raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels")
+    return labels
+
+
+def as_vector(labels: Any) -> Any:
+    if labels.shape[1:] != (1,):
         raise ValueError(
             f"y should be a 1d array with one label a row, but its shape is {labels.shape}"
         )
-    if len(labels) != rows:
-        raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels")
-    return labels
+    warn(
+        DataConversionWarning,
+        "A column-vector y was passed when a 1d array was expected; it is read as y.ravel()",
+    )
+    return labels[:, 0]
 
 
 def encode(labels: Array) -> tuple[Array, Array]:
@@ -140,7 +143,7 @@ def row_weights(
     if sample_weight is not None:
         weights = check_weights(sample_weight, "sample_weight", len(numbers))
     if class_weight is not None:
-        by_class = _class_weights(
+        by_class = class_weights(
             classes, np.bincount(numbers, weights, len(classes)), class_weight
         )[numbers]
         weights = by_class if weights is None else weights * by_class
@@ -154,7 +157,7 @@ def require_weight(weights: Array) -> None:
         raise ValueError("Every row's weight is zero; at least one must be non-zero")
 
 
-def _class_weights(classes: Array, totals: Array, setting: Any) -> Array:
+def class_weights(classes: Array, totals: Array, setting: Any) -> Array:
     if isinstance(setting, str) and setting == "balanced":
         shares = totals * np.count_nonzero(totals)
         balanced: Array = totals.sum() / np.where(totals > 0, shares, np.inf)
@@ -167,3 +170,21 @@ def _class_weights(classes: Array, totals: Array, setting: Any) -> Array:
     if strangers and any(label not in setting for label in known):
         raise ValueError(f"class_weight has the keys {strangers}, but the classes are {known}")
     return check_weights([setting.get(label, 1) for label in known], "class_weight", len(known))
+
+
+def hits(classes: Array, predicted: Array, y: Any, sample_weight: Any) -> tuple[float, float]:
+    """The weight of the rows that are right, and of all."""
+    truth = check_y(y, len(predicted))
+    found = encode(truth)[0].tolist()
+    if isinstance(found[0], str) != isinstance(classes.tolist()[0], str):
+        raise ValueError(f"y has labels like {found[0]!r}, but the classes are {classes!r}")
+    if sample_weight is None:
+        return int(np.count_nonzero(predicted == truth)), len(truth)
+    weights = check_weights(sample_weight, "sample_weight", len(truth))
+    return (weights * (predicted == truth)).sum(), weights.sum()
+
+
+def share_of(right: float, total: float) -> float:
+    if not total:
+        raise ValueError("Every sample_weight is zero")
+    return float(right / total)

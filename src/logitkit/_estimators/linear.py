@@ -1,6 +1,6 @@
 """A fitted linear classifier, and its predictions."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -114,19 +114,25 @@ class LinearClassifier(Estimator):
             shape = (data := inputs.check_X(X)).shape
         else:
             names = inputs.feature_names(X)
-            if names is not None and hasattr(self, "feature_names_in_"):
-                inputs.check_names(self.feature_names_in_, names)
+            self._check_names(names)
             if encoding and encoding.factors and not hasattr(X, "columns"):
                 wanted = _words.listed(map(encoding.label, encoding.factors))
                 raise ValueError(f"X must be a frame, as the model has categories in {wanted}")
             columns = frames.split(X, names, encoding.factors if encoding else ())
             data, shape = columns.numbers, columns.shape
-        if shape[1] != self.n_features_in_:
+        self._check_width(shape[1])
+        return encoding.apply(columns, fitting=fitting) if encoding and columns else data
+
+    def _check_names(self, names: Array | None) -> None:
+        if names is not None and hasattr(self, "feature_names_in_"):
+            inputs.check_names(self.feature_names_in_, names)
+
+    def _check_width(self, width: int) -> None:
+        if width != self.n_features_in_:
             raise ValueError(
-                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        return encoding.apply(columns, fitting=fitting) if encoding and columns else data
 
     def _check_offset(self, offset: Any, rows: int) -> Array | None:
         if offset is not None:
@@ -167,33 +173,40 @@ class LinearClassifier(Estimator):
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Each class's score, rows x classes; for two classes, the second one's log-odds."""
+        if inputs.is_dask(X):
+            return self._lazily("decision_function", X, offset)
         scores = self._predict(X, offset, _SCORES)
         return scores[:, 0] if self._scheme.name == "binary" else scores
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The most probable class of each row."""
+        if inputs.is_dask(X):
+            return self._lazily("predict", X, offset)
         numbers = self._predict(X, offset, _LABELS)
         return self.classes_.take(numbers)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Probabilities, rows x classes, in the order of `classes_`."""
+        if inputs.is_dask(X):
+            return self._lazily("predict_proba", X, offset)
         return self._predict(X, offset, _PROBABILITIES)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """The logarithms of the probabilities, finite even where those round to zero."""
+        if inputs.is_dask(X):
+            return self._lazily("predict_log_proba", X, offset)
         return self._predict(X, offset, _LOG_PROBABILITIES)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
+        if inputs.is_dask(X):
+            from logitkit._estimators.lazily import accuracy
+
+            return accuracy(self, X, y, sample_weight, offset)
         predicted = self.predict(X, offset)
-        truth = labels.check_y(y, len(predicted))
-        found = labels.encode(truth)[0].tolist()
-        if isinstance(found[0], str) != isinstance(self.classes_.tolist()[0], str):
-            raise ValueError(
-                f"y has labels like {found[0]!r}, but the classes are {self.classes_!r}"
-            )
-        if sample_weight is not None:
-            sample_weight = inputs.check_weights(sample_weight, "sample_weight", len(truth))
-            if not sample_weight.any():
-                raise ValueError("Every sample_weight is zero")
-        return float(np.average(predicted == truth, weights=sample_weight))
+        return labels.share_of(*labels.hits(self.classes_, predicted, y, sample_weight))
+
+    def _lazily(self, method: str, X: Any, offset: Any) -> Array:
+        from logitkit._estimators.lazily import predict
+
+        return cast(Array, predict(self, method, X, offset))

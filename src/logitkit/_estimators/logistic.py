@@ -2,16 +2,19 @@
 
 import copy
 import math
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from logitkit._estimators import export, settings
+from logitkit._estimators import export, inputs, settings
 from logitkit._estimators.given import Given
 from logitkit._estimators.likelihood import LikelihoodClassifier, Outline
 from logitkit._estimators.training import Training, running
 from logitkit._solvers.result import Fit
 from logitkit._storage import Array
+
+if TYPE_CHECKING:
+    from logitkit._estimators.chunked import Chunked
 
 
 class LogisticRegression(LikelihoodClassifier):
@@ -84,6 +87,15 @@ class LogisticRegression(LikelihoodClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to the optimum. `offset` is added to the margins, and prediction needs it too."""
+        if inputs.is_dask(X) or (inputs.is_tall_map(X) and not self._needs_memory()):
+            from logitkit._estimators.chunked import Chunked
+
+            if reason := self._needs_memory():
+                raise ValueError(
+                    f"A fit to a Dask collection does not support {reason}. If X fits in memory, "
+                    "pass X.compute()"
+                )
+            return self._fit_chunked(Chunked.of(X, y, sample_weight, offset))
         return self._fit_given(Given.check(self, X, y, sample_weight, offset))
 
     def to_sklearn(self) -> Any:
@@ -119,14 +131,35 @@ class LogisticRegression(LikelihoodClassifier):
             self.penalty_factor, column
         )
 
+    def _needs_memory(self) -> str | None:
+        """A setting that a fit to chunks does not have."""
+        if self._strength_and_ratio()[1]:
+            return "an L1 penalty"
+        if self.missing != "error":
+            return f"missing={self.missing!r}"
+        return None if self.reference is None else "reference levels"
+
     def _fit_given(self, given: Given) -> Self:
-        strength, ratio = self._strength_and_ratio()
+        ratio = self._strength_and_ratio()[1]
+        if inputs.is_tall_map(given.data) and not ratio:
+            from logitkit._estimators.chunked import Chunked
+
+            return self._fit_chunked(Chunked.of_given(given))
         with running(self, given) as run:
-            training = Training(self, given, ratio, run)
-            fit = training.fit(strength, self._warm_start)
-            free = not (strength and (self.penalty_factor is None or np.any(training.factors)))
-            record = training.record(fit) if free else None
-            training.warn_about([fit], strength)
+            return self._fit(Training(self, given, ratio, run))
+
+    def _fit_chunked(self, given: "Chunked") -> Self:
+        from logitkit._estimators.chunked import ChunkedTraining
+
+        with running(self, None) as run:
+            return self._fit(ChunkedTraining(self, given, run))
+
+    def _fit(self, training: Training) -> Self:
+        strength = self._strength_and_ratio()[0]
+        fit = training.fit(strength, self._warm_start)
+        free = not (strength and (self.penalty_factor is None or np.any(training.factors)))
+        record = training.record(fit) if free else None
+        training.warn_about([fit], strength)
         return self._keep_fit(fit, Outline.of(training), record)
 
     def _at(self, C: float, fit: Fit, outline: Outline) -> Self:

@@ -9,10 +9,11 @@ import numpy as np
 
 from logitkit._design import Design
 from logitkit._estimators import inputs, labels, settings
-from logitkit._estimators.encoding import divisors, per_term
+from logitkit._estimators.encoding import Encoding, divisors, per_term
 from logitkit._estimators.given import Given
 from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
+from logitkit._loss import Masses
 from logitkit._runtime import Workers
 from logitkit._solvers.lasso import Lasso
 from logitkit._solvers.position import NotFinite
@@ -22,7 +23,7 @@ from logitkit._solvers.ridge import PINNED, Ridge
 from logitkit._solvers.separation import separating_columns
 from logitkit._solvers.task import Task, solve_if_tiny
 from logitkit._solvers.unpenalised import fit_unpenalised
-from logitkit._storage import Array, is_narrow
+from logitkit._storage import Array, Data, is_narrow
 
 # Without a penalty, a looser fit could end before separation shows.
 _LOOSEST_FREE_TOL = 1e-7
@@ -43,6 +44,14 @@ class Settings(Protocol):
     verbose: int
 
 
+class Terms(Protocol):
+    @property
+    def names(self) -> Array | None: ...
+
+    @property
+    def encoding(self) -> Encoding | None: ...
+
+
 class Record(NamedTuple):
     """What `summary` knows an unpenalised fit's rows by. The `gap` is absolute."""
 
@@ -60,7 +69,7 @@ class Run(NamedTuple):
 
 
 @contextmanager
-def running(options: Settings, given: Given) -> Iterator[Run]:
+def running(options: Settings, given: Given | None) -> Iterator[Run]:
     with (
         Workers(settings.jobs(options.n_jobs)) as workers,
         np.errstate(all="ignore"),
@@ -71,7 +80,8 @@ def running(options: Settings, given: Given) -> Iterator[Run]:
                 workers, (lambda gap: advance(1, f"gap {gap:.0e}")) if options.verbose else None
             )
         except NotFinite:
-            inputs.refuse_non_finite(given.data, given.names)
+            if given:
+                inputs.refuse_non_finite(given.data, given.names)
             raise ValueError(
                 "The objective overflows: X or the weights are too large, or C is too small"
             ) from None
@@ -83,30 +93,40 @@ class Training:
     def __init__(
         self, options: Settings, given: Given, l1_ratio: float, run: Run, rows: Array | None = None
     ) -> None:
-        self.names, self.encoding, self.report = given.names, given.encoding, run.report
+        X = given.data
+        self._read_settings(options, given, X.shape[1], l1_ratio, run)
+        rows = self._find_targets(options, given, rows)
+        single = self._is_single(X, X.shape[0])
+        self.design = Design(X, run.workers, single=single, centred=self.intercept, rows=rows)
+        self._find_units(options)
+
+    def _read_settings(
+        self, options: Settings, terms: Terms, count: int, l1_ratio: float, run: Run
+    ) -> None:
+        self.names, self.encoding, self.report = terms.names, terms.encoding, run.report
         self.intercept = settings.flag("fit_intercept", options.fit_intercept)
         self.tol = settings.positive("tol", options.tol, zero=True)
         self.max_iter = settings.count("max_iter", options.max_iter)
-        rows = self._find_targets(options, given, rows)
-        X, p = given.data, given.data.shape[1]
         self.factors: Array | float = 1.0
         self.l1_ratio, self._all_penalised = l1_ratio, True
         if options.penalty_factor is not None:
-            factors = per_term(options.penalty_factor, p, given.names, given.encoding)
-            self.factors = inputs.check_weights(factors, "penalty_factor", p)
+            factors = per_term(options.penalty_factor, count, self.names, self.encoding)
+            self.factors = inputs.check_weights(factors, "penalty_factor", count)
             self.l1_ratio *= bool(self.factors.any())
             self._all_penalised = bool(self.factors.all())
         self.tol = self.tol if self._all_penalised else min(self.tol, _LOOSEST_FREE_TOL)
+
+    def _is_single(self, X: Data, rows: int) -> bool:
         # A duality gap needs the gradient to more digits than float32 has.
-        single = is_narrow(X) and not self.l1_ratio and self.tol >= 1e-9
-        single = single and math.prod(X.shape) * self.targets.columns > 10**6
-        self.design = Design(X, run.workers, single=single, centred=self.intercept, rows=rows)
-        # Rescaling X is the same as rescaling each feature's penalty.
+        may_be = is_narrow(X) and not self.l1_ratio and self.tol >= 1e-9
+        return may_be and rows * X.shape[1] * self.targets.columns > 10**6
+
+    def _find_units(self, options: Settings) -> None:
+        """Rescaling X is the same as rescaling each feature's penalty."""
         factor = settings.rescale_factor(options.rescale)
         self.units: Array | float = 1 / (factor or 1)
         if factor is None:
-            deviations = self.design.mean_and_deviation(self.targets.weights)[1]
-            self.units = divisors(deviations, options.rescale, given.encoding)
+            self.units = divisors(self.ridge().variances(), options.rescale, self.encoding)
 
     def _find_targets(self, options: Settings, given: Given, rows: Array | None) -> Array | None:
         classes, numbers, weights = given.classes, given.numbers, given.weights
@@ -139,7 +159,9 @@ class Training:
         penalty = np.empty(self.design.n_features + 1)
         penalty[:-1] = self.factors * strength * self.units * self.units
         penalty[-1] = 0 if self.intercept else PINNED
-        tol = self.tol if strength else min(self.tol, _LOOSEST_FREE_TOL)
+        return self._ridge(penalty, self.tol if strength else min(self.tol, _LOOSEST_FREE_TOL))
+
+    def _ridge(self, penalty: Array, tol: float) -> Ridge:
         return Ridge(self.design, self.targets, penalty, tol, self.max_iter, self.report)
 
     def task(self) -> Task:
@@ -154,8 +176,9 @@ class Training:
     def fit(self, strength: float, start: Callable[["Training"], Array | None]) -> Fit:
         """`start` is asked late, as packing can move the centre that it must share."""
         if not self.l1_ratio:
-            solve = Ridge.fit if strength and self._all_penalised else fit_unpenalised
-            return self.finish(solve(self.ridge(strength), start(self)))
+            ridge, theta = self.ridge(strength), start(self)
+            penalised = strength and self._all_penalised
+            return self.finish(ridge.fit(theta) if penalised else fit_unpenalised(ridge, theta))
         fit = solve_if_tiny(self.task(), strength, self.tol, self.max_iter)
         if fit is None:
             lasso = self.lasso(1)
@@ -168,9 +191,11 @@ class Training:
         return fit
 
     def record(self, fit: Fit) -> Array:
-        n, weights = self.design.n_rows, self.targets.weights
-        weight = n if weights is None else weights.sum()
-        return np.array(Record(n, weight, fit.value, fit.gap * fit.value))
+        return np.array(Record(*self.size(), fit.value, fit.gap * fit.value))
+
+    def size(self) -> tuple[int, float]:
+        """The rows that have weight, and their total."""
+        return self.design.n_rows, Masses.of(self.targets).total
 
     def limit_blas(self) -> None:
         """For products of the unknowns with each other or with rows. Small ones use no threads."""
@@ -182,7 +207,9 @@ class Training:
         """Of fits that differ only in their penalty's strength. Separated ones are marked so."""
         end, gap = max((fit.end, fit.gap) for fit in fits)
         if not ((strength and self._all_penalised) or fits[0].regular):
-            self.warn_about_dependence(dependent_columns(self.design, self.ridge(strength).penalty))
+            ridge = self.ridge(strength)
+            rows = ridge.telling_rows(None)[0]
+            self.warn_about_dependence(dependent_columns(rows, ridge.penalty))
             columns = self.separating_columns(fits[0], strength)
             if columns is not None or end is End.SEPARATED:
                 for fit in fits:
@@ -198,8 +225,9 @@ class Training:
         warn_about_end(end, gap)
 
     def separating_columns(self, fit: Fit, strength: float) -> Array | None:
-        theta, penalty = fit.whole(self.design.n_features), self.ridge(strength).penalty
-        return separating_columns(self.design, self.targets, penalty, theta, fit.gap * fit.value)
+        ridge, gap = self.ridge(strength), fit.gap * fit.value
+        theta = fit.whole(self.design.n_features)
+        return separating_columns(*ridge.telling_rows(theta, gap), ridge.penalty, theta, gap)
 
     def warn_about_dependence(self, columns: Array) -> None:
         if len(columns):

@@ -1,15 +1,15 @@
 """Models of the Hessian, from crude and cheap to exact. Each is built at the latest point."""
 
 import math
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from logitkit import _core
-from logitkit._costs import MODEL_BYTES
-from logitkit._design import Design
+from logitkit._costs import MODEL_BYTES, Extent
 from logitkit._solvers import sampling
-from logitkit._solvers.objective import Problem, Rows
+from logitkit._solvers.objective import Asks, Moments, Problem
 from logitkit._storage import Array
 
 _TINY = 1e-290
@@ -25,16 +25,15 @@ class Cost(NamedTuple):
 
 
 class Model:
-    # Which curvature-weighted column sums the constructor takes: squared or not.
-    moments: ClassVar[tuple[bool, ...]] = ()
     # The Hessian's diagonal where the model was built, features x columns, without the penalty.
     squares: Array
 
-    def __init__(self, problem: Problem, *moments: Array) -> None:
+    @classmethod
+    def build(cls, problem: Problem) -> Asks[Self]:
         raise NotImplementedError
 
     @staticmethod
-    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+    def cost(design: Extent, columns: int, problems: int) -> Cost | None:
         """None if the model does not suit the problem or is too large."""
         raise NotImplementedError
 
@@ -43,10 +42,9 @@ class Model:
         raise NotImplementedError
 
 
-def _masses(problem: Problem, rows: Rows) -> Array:
+def _masses(problem: Problem, moments: Moments) -> Array:
     """The intercepts' curvature."""
-    masses: Array = rows.curvature.sum(axis=1).astype(float) + (problem.penalty[-1] + _TINY)
-    return masses
+    return moments.masses + float(problem.penalty[-1] + _TINY)
 
 
 def _centre(values: Array) -> None:
@@ -54,18 +52,25 @@ def _centre(values: Array) -> None:
         values -= values.mean(axis=1, keepdims=True)
 
 
-def _shared_pass(design: Design, columns: int, problems: int) -> float:
+def _shared_pass(design: Extent, columns: int, problems: int) -> float:
     return design.pass_cycles(columns * problems) / problems
+
+
+def _revisit(design: Extent, columns: int, problems: int) -> float:
+    return design.revisit_cycles(columns * problems) / problems
 
 
 class Diagonal(Model):
     """The diagonal, after centring on the curvature-weighted means."""
 
-    moments = (False, True)
+    @classmethod
+    def build(cls, problem: Problem) -> Asks[Self]:
+        return cls(problem, (yield from problem.moments(with_sums=True)))
 
-    def __init__(self, problem: Problem, sums: Array, squares: Array) -> None:
+    def __init__(self, problem: Problem, moments: Moments) -> None:
+        masses, squares, sums = _masses(problem, moments), moments.squares, moments.sums
+        assert sums is not None
         self.workers, self.squares = problem.design.workers, squares
-        masses = _masses(problem, problem.rows())
         self.means = sums / masses
         self.inverses = np.empty((len(sums) + 1, problem.columns))
         variances = self.inverses[:-1]
@@ -82,12 +87,12 @@ class Diagonal(Model):
         np.reciprocal(self.inverses, out=self.inverses)
 
     @staticmethod
-    def cost(design: Design, columns: int, problems: int) -> Cost:
+    def cost(design: Extent, columns: int, problems: int) -> Cost:
         n, p = design.n_rows, design.n_features
         # Columns that seldom meet are nearly uncorrelated.
-        steps = 40 if design.matrix.entries < 0.02 * n * p else 25 * design.redundancy**0.75
+        steps = 40 if design.entries < 0.02 * n * p else 25 * design.redundancy**0.75
         build = 1.5 * _shared_pass(design, columns, problems) + 40 * p * columns
-        return Cost(build, 5 * p * columns, steps, 3)
+        return Cost(build + _revisit(design, columns, problems), 5 * p * columns, steps, 3)
 
     def solve(self, gradient: Array, out: Array) -> None:
         _core.solve_diagonal(gradient, self.means, self.inverses, out, self.workers)
@@ -96,29 +101,31 @@ class Diagonal(Model):
 class Kronecker(Model):
     """One feature covariance for all classes, each with its own mass and mean."""
 
-    moments = (False, True)
+    @classmethod
+    def build(cls, problem: Problem) -> Asks[Self]:
+        moments = yield from problem.moments(with_sums=True)
+        draw = yield from problem.draws(moments, pooled=True)
+        return cls(problem, moments, draw(0))
 
-    def __init__(self, problem: Problem, sums: Array, squares: Array) -> None:
-        rows, penalty = problem.rows(), problem.penalty
-        self.squares, self.masses = squares, _masses(problem, rows)
-        self.means = sums / self.masses
-        diagonal, weights = squares.sum(axis=1), rows.curvature.sum(axis=0)
-        sizes = sampling.row_sizes(rows.design, diagonal + penalty[:-1] * problem.columns)
+    def __init__(self, problem: Problem, moments: Moments, rows: sampling.Draw) -> None:
+        assert moments.sums is not None
+        self.squares, self.masses = moments.squares, _masses(problem, moments)
+        self.means = moments.sums / self.masses
+        diagonal, penalty = self.squares.sum(axis=1), problem.penalty
         # Classes of like mass share a factor.
-        shares = rows.curvature.sum(axis=1) / (float(weights.sum()) + 1e-30)
+        shares = moments.masses / (float(rows.mass) + 1e-30)
         levels = np.rint(np.log(np.maximum(shares * problem.columns, 0.01)) / math.log(3))
         self.members = [np.flatnonzero(levels == level) for level in np.unique(levels)]
 
         def factors(single: bool) -> list[_core.Cholesky] | None:
-            start = problem.point[:-1, 0]
-            gram = sampling.gram(rows.design, weights, sizes, diagonal, start, single=single)
+            gram = sampling.gram(rows, diagonal, problem.point[:-1, 0], single=single)
             side = gram[:-1, -1]
             of_means = np.outer(side, side / float(gram[-1, -1] + penalty[-1] + 1e-30))
             found = []
             for members in self.members:
                 matrix = (gram[:-1, :-1] - of_means) * float(shares[members].mean())
                 sampling.diagonal_of(matrix)[:] += penalty[:-1]
-                factor = sampling.factor_well(matrix, rows.design.workers)
+                factor = sampling.factor_well(matrix, problem.design.workers)
                 if factor is None:
                     return None
                 found.append(factor)
@@ -127,11 +134,12 @@ class Kronecker(Model):
         self.factors = factors(single=True) or factors(single=False) or []
 
     @staticmethod
-    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+    def cost(design: Extent, columns: int, problems: int) -> Cost | None:
         p = design.n_features
-        if columns < 3 or 24 * p * p > MODEL_BYTES:
+        if columns < 3 or 24 * p * p > MODEL_BYTES or not design.most_drawn(1):
             return None
         build = sampling.gram_cycles(design) + p**3 / 20 + 1.2 * design.pass_cycles(columns)
+        build += 2 * _revisit(design, columns, problems)
         return Cost(build + 600_000, columns * p * (p / 6 + 40), 50, 3)
 
     def solve(self, gradient: Array, out: Array) -> None:
@@ -147,18 +155,22 @@ class Kronecker(Model):
 class Blocks(Model):
     """One block for each class, from a sample of the rows that matter to it."""
 
-    moments = (True,)
+    @classmethod
+    def build(cls, problem: Problem) -> Asks[Self]:
+        moments = yield from problem.moments()
+        return cls(problem, moments.squares, (yield from problem.draws(moments, pooled=False)))
 
-    def __init__(self, problem: Problem, squares: Array) -> None:
-        design, _, curvature, _ = problem.rows()
+    def __init__(
+        self, problem: Problem, squares: Array, draw: Callable[[int], sampling.Draw]
+    ) -> None:
+        design = problem.design
         self.workers, self.squares = design.workers, squares
-        sizes = sampling.row_sizes(design, squares.mean(axis=1) + problem.penalty[:-1])
 
         def factor(column: int) -> _core.Cholesky:
-            own = curvature[column], sizes, squares[:, column], problem.point[:-1, column]
+            own = draw(column), squares[:, column], problem.point[:-1, column]
             single, found = True, None
             while found is None:
-                gram = sampling.gram(design, *own, single=single, draw=column)
+                gram = sampling.gram(*own, single=single)
                 sampling.diagonal_of(gram)[:] += problem.penalty
                 single, found = False, sampling.factor_well(gram, design.workers)
             return found
@@ -168,12 +180,15 @@ class Blocks(Model):
         self.factors = design.workers.each(factor, range(problem.columns), cycles)
 
     @staticmethod
-    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+    def cost(design: Extent, columns: int, problems: int) -> Cost | None:
         p = design.n_features
         if 4 * columns * problems * p * p > MODEL_BYTES:
             return None
+        if not design.most_drawn(columns * problems):
+            return None
         block = sampling.gram_cycles(design) + p**3 / 60 + 25 * design.n_rows + 400_000
         build = columns * block + _shared_pass(design, columns, problems) + design.pass_cycles(1)
+        build += 2 * _revisit(design, columns, problems)
         return Cost(build, columns * (0.7 * p * p + 10_000), 18 if columns == 1 else 30, 2)
 
     def solve(self, gradient: Array, out: Array) -> None:
@@ -186,18 +201,21 @@ class Blocks(Model):
 class Exact(Model):
     """The whole Hessian, in float64: Newton's method."""
 
-    def __init__(self, problem: Problem) -> None:
-        design, weights, curvature, probabilities = problem.rows()
-        weights = curvature[0] if probabilities is None else weights
-        matrix, self.squares = design.hessian(weights, probabilities, problem.penalty)
-        self.factor = _core.Cholesky(matrix, 1e-14, design.workers, lift=True)
+    @classmethod
+    def build(cls, problem: Problem) -> Asks[Self]:
+        return cls(problem, *(yield from problem.hessian()))
+
+    def __init__(self, problem: Problem, matrix: Array, squares: Array) -> None:
+        self.squares = squares
+        self.factor = _core.Cholesky(matrix, 1e-14, problem.design.workers, lift=True)
 
     @staticmethod
-    def cost(design: Design, columns: int, problems: int) -> Cost | None:
+    def cost(design: Extent, columns: int, problems: int) -> Cost | None:
         size = max(1, columns - 1) * (design.n_features + 1)
         if 8 * size * size * (problems + (columns > 1)) > MODEL_BYTES:
             return None
         gram = design.n_rows * design.gram_cycles(max(1, columns * (columns - 1) // 2))
+        gram += _revisit(design, columns, problems)
         return Cost(gram + size**3 / 30 + 4 * size**2 + 30_000, 1.3 * size**2, 10, 4)
 
     def solve(self, gradient: Array, out: Array) -> None:

@@ -1,90 +1,51 @@
-"""Rows with huge values, whose curvature no approximate model can share with the other rows."""
+"""Rows with huge values, whose curvature no approximate model can share with the other rows.
+
+They vastly outweigh, in some columns, all of a typical seventh of the rows.
+"""
 
 import numpy as np
 
-from logitkit import _core
 from logitkit._design import Design
-from logitkit._solvers.curvature import Model
-from logitkit._solvers.objective import Problem
 from logitkit._storage import Array
 
+MOST = 20
 _GROUPS = 7
-_MOST_DIRECTIONS = 100
 
 
-def find_outliers(design: Design, penalty: Array) -> Array:
-    """Up to 20 rows that vastly outweigh, in some columns, all of a typical seventh of the rows."""
+def find(design: Design, penalty: Array) -> Array:
     if design.source.dtype == np.uint8:
         return np.empty(0, np.int64)
-    groups = np.arange(design.n_rows) % _GROUPS == np.arange(_GROUPS)[:, None]
+    sizes = row_sizes(design, typical_squares(group_squares(design), penalty))
+    return largest(sizes, threshold(sizes))
+
+
+def _exact(design: Design) -> Design:
     exact = design.take(np.arange(design.n_rows))
     exact.use_double()
-    sums = np.sort(exact.column_sums(groups.astype(np.float32), squared=True), axis=1)
+    return exact
+
+
+def group_squares(design: Design, first: int = 0) -> Array:
+    """Features x groups, for rows that are numbered from `first`."""
+    groups = np.arange(first, first + design.n_rows) % _GROUPS == np.arange(_GROUPS)[:, None]
+    return _exact(design).column_sums(groups.astype(np.float32), squared=True)
+
+
+def typical_squares(by_group: Array, penalty: Array) -> Array:
+    sums = np.sort(by_group, axis=1)
     # A rare column is empty in most groups; its smallest other sum then stands for it.
     rank = np.maximum(1, np.count_nonzero(sums == 0, axis=1)).clip(max=_GROUPS - 1)
-    typical = sums[np.arange(len(sums)), rank] + penalty[:-1] + 1e-290
-    sizes = exact.row_sums(1 / typical[:, None], squared=True)[:, 0]
-    rows = np.flatnonzero(sizes > 1e5 * max(1, float(np.median(sizes))))
-    return rows[np.argsort(-sizes[rows], kind="stable")[:20]]
+    return np.asarray(sums[np.arange(len(sums)), rank] + penalty[:-1] + 1e-290)
 
 
-class Outliers:
-    """The exact curvature of some rows, taken out of the problem's before a model is built.
-
-    A row holds each other class against its most probable one, along one direction each.
-    """
-
-    def __init__(self, problem: Problem, rows: Array) -> None:
-        values = np.c_[problem.design.dense_rows(rows), np.ones(len(rows))]
-        curvature = problem.take_curvature(rows)
-        self.squares = np.einsum("ij,ki->jk", values[:, :-1] ** 2, curvature)
-        tops = curvature.argmax(axis=0)
-        if problem.columns > 1:
-            curvature[tops, np.arange(len(rows))] = 0
-        strengths = (curvature * np.square(values).sum(axis=1)).ravel()
-        count = min(
-            _MOST_DIRECTIONS, 2**25 // problem.point.size + 1, int(np.count_nonzero(strengths))
-        )
-        chosen = np.argsort(-strengths, kind="stable")[:count]
-        classes, members = np.divmod(chosen, len(rows))
-        self.values = values[members] * np.sqrt(curvature[classes, members])[:, None]
-        self.contrasts = np.zeros((count, problem.columns))
-        self.contrasts[np.arange(count), tops[members]] = -1
-        self.contrasts[np.arange(count), classes] = 1
-        self.workers = problem.design.workers
-        self.workers.limit_blas()
-
-    def project(self, vector: Array) -> Array:
-        along: Array = (self.values @ vector * self.contrasts).sum(axis=1)
-        return along
+def row_sizes(design: Design, typical: Array) -> Array:
+    return _exact(design).row_sums(1 / typical[:, None], squared=True)[:, 0]
 
 
-class WithOutliers(Model):
-    """A model of the other rows plus the outliers' directions, by the Woodbury identity."""
+def threshold(sizes: Array) -> float:
+    return 1e5 * max(1, float(np.median(sizes)))
 
-    def __init__(self, model: Model, outliers: Outliers) -> None:
-        self.model, self.outliers = model, outliers
-        self.squares = model.squares + outliers.squares
-        self.solved = np.empty(
-            (len(outliers.values), len(model.squares) + 1, model.squares.shape[1])
-        )
-        for values, contrast, out in zip(
-            outliers.values, outliers.contrasts, self.solved, strict=True
-        ):
-            model.solve(np.outer(values, contrast), out)
-        coupling = np.eye(len(self.solved))
-        for line, solved in zip(coupling, self.solved, strict=True):
-            line += outliers.project(solved)
-        self.factor = _core.Cholesky(coupling, 1e-14, outliers.workers) if len(coupling) else None
 
-    def solve(self, gradient: Array, out: Array) -> None:
-        self.model.solve(gradient, out)
-        if self.factor is None:
-            return
-        # The correction cancels nearly all of a huge term, so what is left is corrected again.
-        total = np.zeros(len(self.solved))
-        for _ in range(3):
-            shares = self.outliers.project(out) - total
-            self.factor.solve(shares)
-            out -= np.tensordot(shares, self.solved, 1)
-            total += shares
+def largest(sizes: Array, above: float) -> Array:
+    rows = np.flatnonzero(sizes > above)
+    return rows[np.argsort(-sizes[rows], kind="stable")[:MOST]]

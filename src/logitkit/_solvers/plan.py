@@ -2,8 +2,7 @@
 
 import math
 
-from logitkit._costs import CALL_CYCLES
-from logitkit._design import Design
+from logitkit._costs import CALL_CYCLES, Extent
 from logitkit._solvers.curvature import LADDER, Blocks, Diagonal, Exact, Model
 from logitkit._solvers.gap import trend
 
@@ -11,14 +10,14 @@ from logitkit._solvers.gap import trend
 class Plan:
     """Costs are in cycles, for one of `problems` whose passes are `shared` or their own."""
 
-    def __init__(self, design: Design, columns: int, problems: int, shared: bool = True) -> None:
+    def __init__(self, design: Extent, columns: int, problems: int, shared: bool = True) -> None:
         size = (design.n_features + 1) * columns
         sharers = problems if shared else 1
-        self.step: float = (
-            design.pass_cycles(columns * sharers) / sharers + 50 * size + 2 * CALL_CYCLES
-        )
+        one_pass = design.pass_cycles(columns * sharers) + design.delay
+        self.step: float = one_pass / sharers + 50 * size + 2 * CALL_CYCLES
         exact = Exact.cost(design, columns, problems)
         self.newton_step = self.step + exact.build if exact else math.inf
+        self.is_small = self.newton_step - 2 * design.delay / sharers < 2e6
         models = (Exact,) if self.newton_step < max(2.5 * self.step, 2e6) else LADDER
         costs = {model: model.cost(design, columns, problems) for model in models}
         self.costs = {model: cost for model, cost in costs.items() if cost}

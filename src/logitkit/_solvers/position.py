@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from logitkit import _core
+from logitkit._solvers.in_memory import HeldProblem
 from logitkit._solvers.objective import Asks, Problem
 from logitkit._storage import Array
 
@@ -108,6 +109,8 @@ class Position:
 
 class PositionOnLine(Position):
     """Keeps its margins, so that trying a step's length needs no pass over X."""
+
+    problem: HeldProblem
 
     def _loss(self, theta: Array, gradient: Array, length: float, double: bool) -> Asks[float]:
         problem = self.problem

@@ -170,10 +170,9 @@ class Blocks(Kind):
         blocks = np.empty((self.columns, side, side))
 
         def fill(column: int) -> None:
-            own = at.curvature[column], sizes, squares[:, column], theta[column, :-1]
-            blocks[column] = sampling.gram(
-                design, *own, single=False, draw=column, among=self.columns
-            )
+            rows = sampling.draw(design, at.curvature[column], sizes, column, self.columns)
+            own = squares[:, column], theta[column, :-1]
+            blocks[column] = sampling.gram(rows, *own, single=False)
 
         design.workers.each(
             fill, range(self.columns), self.columns * sampling.gram_cycles(design, self.columns)

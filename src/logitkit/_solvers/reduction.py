@@ -13,7 +13,7 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._design import Design
-from logitkit._storage import Array, Csr, as_matrix
+from logitkit._storage import Array, Csr, as_matrix, is_mapped
 
 _MOST_ROWS = 8000
 
@@ -97,6 +97,9 @@ def row_space_cycles(design: Design) -> float:
     """What `row_space` and the solve after it cost, roughly; infinite where it cannot help."""
     n, p = design.n_rows, design.n_features
     if n > _MOST_ROWS or p < 1.3 * n:
+        return np.inf
+    # A map may be larger than the memory, so its stand-in must be far smaller.
+    if is_mapped(design.source) and 32 * n * n > max(design.source.nbytes / 16, 2**26):
         return np.inf
     products = design.matrix.entries * n / (3 if isinstance(design.source, Csr) else 12)
     return products + n**3 / 4

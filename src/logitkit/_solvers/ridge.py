@@ -12,6 +12,7 @@ from logitkit._layouts import Work
 from logitkit._loss import base_rates, class_totals, columns_per_row, one_classifier, select
 from logitkit._solvers import reduction, sampling
 from logitkit._solvers.curvature import Exact, Model
+from logitkit._solvers.in_memory import HeldObjective
 from logitkit._solvers.leads import find_runaway, ruled_out
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
@@ -145,14 +146,8 @@ class Ridge:
     def _direct(self, start: Array | None, *, trusted: bool = False) -> Fit:
         design, (columns, problems) = self.design, self.shape
         totals = class_totals(self.targets)
-        theta = base = np.zeros((len(self.penalty), columns * problems))
-        if not self.penalty[-1]:
-            base[-1] = base_rates(self.targets, totals)
-        size = theta.size
-        if start is not None and (trusted or self.value(start) < self.value(theta)):
-            theta = np.array(start, order="C")
-        else:
-            start = None
+        theta, base = self._starts(totals, start, trusted)
+        size, cold = theta.size, theta is base
         tiny = problems == 1 and size * size * (design.n_rows + size) < 5e6 and not design.single
         # The compiled steps need a penalty's bound, or the largest value of a dense X, to end.
         bounded = self.penalty[0] > 0 or not design.matrix.sparse
@@ -164,19 +159,32 @@ class Ridge:
             )
             if gap is not None:
                 return Fit(trial, value, gap / value, [steps], End.OPTIMUM, None, regular)
-        center = design.center
-        design.repack(self._work(20))
-        theta[-1] += np.einsum("j,jk->k", design.center - center, theta[:-1])
+        self._repack(design.repack, theta)
         plan = Plan(design, columns, problems)
         goal = self._goal(plan, totals)
         whole = self.targets.code is None or self.targets.code.shape == (1, 2)
         seeks_limit = whole and plan.step > 1e6 and not self.penalty[:-1].all()
         if not (seeks_limit and (runaway := find_runaway(design, self.targets, self.penalty))):
-            return self._iterate(plan, goal, theta, base, start is None, trusted)
+            return self._iterate(plan, goal, theta, base, cold, trusted)
         limit = replace(self, targets=ruled_out(self.targets, runaway.classes, runaway.rows))
-        fit = limit._iterate(plan, goal, theta, base, start is None, False)
+        fit = limit._iterate(plan, goal, theta, base, cold, False)
         runaway.follow(design.in_double(), self.targets, fit.theta)
         return fit
+
+    def _starts(self, totals: Array, start: Array | None, trusted: bool) -> tuple[Array, Array]:
+        """The better of `start` and the model without features; and that model."""
+        base = np.zeros((len(self.penalty), self.targets.columns))
+        if not self.penalty[-1]:
+            base[-1] = base_rates(self.targets, totals)
+        if start is not None and (trusted or self.value(start) < self.value(base)):
+            return np.array(start, order="C"), base
+        return base, base
+
+    def _repack(self, repack: Callable[[Work], None], theta: Array) -> None:
+        """That can move the centre, which `theta` then follows."""
+        center = self.design.center
+        repack(self._work(20))
+        theta[-1] += np.einsum("j,jk->k", self.design.center - center, theta[:-1])
 
     def _iterate(
         self, plan: Plan, goal: Goal, theta: Array, base: Array, cold: bool, trusted: bool
@@ -198,11 +206,14 @@ class Ridge:
         return Work(columns_per_row(self.targets), passes, grams)
 
     def value(self, theta: Array) -> float:
-        loss = sum(self.design.gradient(self.targets, theta, np.empty_like(theta)))
-        return float(loss + np.einsum("j,jk,jk->", self.penalty[:-1], theta[:-1], theta[:-1]) / 2)
+        squares = np.einsum("j,jk,jk->", self.penalty[:-1], theta[:-1], theta[:-1])
+        return float(sum(self._losses(theta)) + squares / 2)
+
+    def _losses(self, theta: Array) -> list[float]:
+        return self.design.gradient(self.targets, theta, np.empty_like(theta))
 
     def _goal(self, plan: Plan, totals: Array) -> Goal:
-        if plan.newton_step < 2e6 and self.tol <= 1e-7:
+        if plan.is_small and self.tol <= 1e-7:
             return Goal(1e-12, math.inf, self.max_steps, polish=True)
         # The gap is an estimate, so leave a margin.
         relative = max(self.tol / 4, 1e-14)
@@ -213,33 +224,47 @@ class Ridge:
         absolute = 5e-4 * max(self.tol / 1e-7, 1e-4) * self.mean_weight()
         return Goal(relative, absolute, self.max_steps)
 
-    def _rough_start(self, plan: Plan, theta: Array) -> tuple[Array, list[Model | None] | None]:
-        """A fit to a sample of the rows, which costs a pass or two and saves several."""
+    def _sample(self, exact: bool) -> tuple[Design, _core.Targets, bool] | None:
+        """Weighted rows to start from, and whether they are plentiful."""
         design, n = self.design, self.design.n_rows
         enough = 50 * design.n_features * self.shape[0]
-        plentiful, exact = n > 10 * enough, plan.first() is Exact
+        plentiful = n > 10 * enough
         step = min(n // enough, 12 if exact else 30) if plentiful else 10
         # Without a penalty, a small sample's rare columns put other rows far on the wrong side.
         if n < 20 * design.n_features or not (exact or plentiful or self.penalty[:-1].all()):
-            return theta, None
+            return None
         rows, weights = sampling.spread_rows(design, step, all_rare=exact and design.matrix.sparse)
-        targets = select(self.targets, rows, factors=weights)
-        if _core.count_values(targets.labels, self.targets.classes).min() < 10:
+        return design.take(rows, often=True), select(self.targets, rows, None, weights), plentiful
+
+    def _rough_start(self, plan: Plan, theta: Array) -> tuple[Array, list[Model | None] | None]:
+        """A fit to a sample of the rows, which costs a pass or two and saves several."""
+        exact = plan.first() is Exact
+        if (drawn := self._sample(exact)) is None:
+            return theta, None
+        design, targets, plentiful = drawn
+        if _core.count_values(targets.labels, targets.classes).min() < 10:
             return theta, None
         # With few rows for each unknown, a stronger penalty keeps the sample from overfitting.
         penalty = self.penalty if plentiful else 3 * self.penalty
-        design = design.take(rows, often=True)
-        sample = replace(self, design=design, targets=targets, penalty=penalty, progress=None)
+        sample = Ridge(design, targets, penalty, self.tol, self.max_steps)
         goal = Goal(0.002, self.mean_weight() if exact else math.inf, 12, rough=True)
-        fit, solvers = sample._minimise(
-            Plan(sample.design, *self.shape), theta, None, goal, plentiful
-        )
+        fit, solvers = sample._minimise(Plan(design, *self.shape), theta, None, goal, plentiful)
         if not self.penalty[:-1].all() and fit.end is not End.OPTIMUM:
             return theta, None
         return fit.theta, [solver.model for solver in solvers] if plentiful else None
 
     def mean_weight(self) -> float:
         return 1 if self.targets.weights is None else float(self.targets.weights.mean())
+
+    def variances(self) -> Array:
+        return self.design.mean_and_variance(self.targets.weights)[1]
+
+    def telling_rows(self, theta: Array | None, gap: float = 0) -> tuple[Design, _core.Targets]:
+        """Rows with the dependences of all, and the separation that all show at `theta`."""
+        return self.design, self.targets
+
+    def _objective(self, plan: Plan) -> Objective:
+        return HeldObjective(self.design, self.targets, self.penalty, Exact in plan.costs)
 
     def _minimise(
         self,
@@ -249,9 +274,9 @@ class Ridge:
         goal: Goal,
         hands_on: bool = False,
     ) -> tuple[Fit, list[Minimiser]]:
-        objective = Objective(self.design, self.targets, self.penalty, Exact in plan.costs)
+        objective = self._objective(plan)
         problems = objective.problems
-        if objective.loss.grouped:
+        if objective.grouped:
             plan = Plan(problems[0].design, 1, len(problems), shared=False)
         starts = [start] if len(problems) == 1 else list(start.T.copy()[:, :, None])
         solvers = [
@@ -269,8 +294,7 @@ class Ridge:
             cost.apply + cost.build / 10 + 50 * start.size / len(solvers),
             lambda: self.progress and self.progress(totals()[1]),
         )
-        # The problems refer back to it, and would keep the packed X until a garbage collection.
-        objective.problems = []
+        objective.close()
         thetas, steps = [s.at.theta for s in solvers], [s.steps for s in solvers]
         theta = np.hstack(thetas) if len(thetas) > 1 else thetas[0]
         return Fit(theta, *totals(), steps, max(ends)), solvers

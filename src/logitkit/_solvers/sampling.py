@@ -1,13 +1,28 @@
 """Approximate Gram matrices from a few rows. The draws are fixed, so a fit repeats to the bit."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from logitkit import _core
+from logitkit._costs import Extent
 from logitkit._design import Design
 from logitkit._runtime import Workers
 from logitkit._storage import Array
 
 _TINY = 1e-290
+
+
+class Draw(NamedTuple):
+    """Weighted rows that stand for all, whose weights add up to `mass`.
+
+    `drawn` is about how many were drawn, or None if they are all.
+    """
+
+    design: Design
+    weights: Array
+    mass: float
+    drawn: int | None
 
 
 def diagonal_of(matrix: Array) -> Array:
@@ -31,21 +46,26 @@ def spread_rows(design: Design, step: int, *, all_rare: bool) -> tuple[Array, Ar
     return np.concatenate([rows, certain]), weights
 
 
-def _size(design: Design, count: int) -> int:
+def size(design: Extent, count: int = 1) -> int:
     """Four rows a feature, or up to forty where `count` such matrices are cheap."""
     p = design.n_features
     affordable = 1e8 / count / design.gram_cycles(1, single=True)
     return min(design.n_rows, int(max(4 * p, min(40 * p, affordable), 1000)))
 
 
-def gram_cycles(design: Design, among: int = 1) -> float:
-    return _size(design, among) * design.gram_cycles(1, single=True)
+def gram_cycles(design: Extent, among: int = 1) -> float:
+    return size(design, among) * design.gram_cycles(1, single=True)
+
+
+def bare_sizes(design: Design, diagonal: Array) -> Array:
+    """A cheap stand-in for leverage: it is large for a row with a rare or outlying value."""
+    sizes = design.row_sums(1 / (diagonal[:, None] + 1e-30), squared=True)[:, 0]
+    return np.nan_to_num(sizes, copy=False, nan=1e30, posinf=1e30)
 
 
 def row_sizes(design: Design, diagonal: Array) -> Array:
-    """A cheap stand-in for leverage: it is large for a row with a rare or outlying value."""
-    sizes = design.row_sums(1 / (diagonal[:, None] + 1e-30), squared=True)[:, 0]
-    sizes = np.nan_to_num(sizes, copy=False, nan=1e30, posinf=1e30)
+    """The same, with a floor that gives every row a chance to be drawn."""
+    sizes = bare_sizes(design, diagonal)
     # Rows that are certain, and alone in a column, have sizes that would swamp the mean.
     some = np.sort(sizes[:: len(sizes) // 500 + 1])
     typical = some[(len(some) + some.searchsorted(0, "right") - 1) // 2]
@@ -53,32 +73,26 @@ def row_sizes(design: Design, diagonal: Array) -> Array:
     return sizes
 
 
-def gram(
-    design: Design,
-    weights: Array,
-    sizes: Array,
-    diagonal: Array,
-    coefficients: Array,
-    *,
-    single: bool,
-    draw: int = 0,
-    among: int = 1,
-) -> Array:
+def draw(design: Design, weights: Array, sizes: Array, number: int = 0, among: int = 1) -> Draw:
+    """In proportion to weight times size. It has fewer rows if it is one `among` many."""
+    count, mass = size(design, among), weights.sum()
+    if count == design.n_rows:
+        return Draw(design, weights, mass, None)
+    picks, factors = draw_rows(weights * sizes, count, (0.5 + 0.618 * number) % 1)
+    if len(picks):
+        design, weights = design.take(picks), weights[picks] * factors
+    return Draw(design, weights, mass, count)
+
+
+def gram(rows: Draw, diagonal: Array, coefficients: Array, *, single: bool) -> Array:
     """The upper triangle of the weighted Gram matrix, whose exact `diagonal` is known.
 
-    Rows are drawn in proportion to weight times size, and fewer if it is one `among` many. The
-    result is safely positive definite.
+    It is safely positive definite.
     """
-    count, mass = _size(design, among), weights.sum()
-    sampled = count < design.n_rows
-    if sampled:
-        picks, factors = draw_rows(weights * sizes, count, (0.5 + 0.618 * draw) % 1)
-        if len(picks):
-            design, weights = design.take(picks), weights[picks] * factors
-    matrix = design.gram(weights, single=single)
-    if sampled:
-        _drop_noise(matrix, count, coefficients)
-    fill_in_diagonal(matrix, np.append(diagonal, mass))
+    matrix = rows.design.gram(rows.weights, single=single)
+    if rows.drawn:
+        _drop_noise(matrix, rows.drawn, coefficients)
+    fill_in_diagonal(matrix, np.append(diagonal, rows.mass))
     return matrix
 
 
@@ -105,6 +119,10 @@ def draw_rows(importance: Array, count: int, start: float) -> tuple[Array, Array
     for _ in range(3):
         np.minimum(chances, 1, out=chances)
         chances *= min(count / (chances.sum() + _TINY), 4)
+    return draw_by_chance(chances, start)
+
+
+def draw_by_chance(chances: Array, start: float) -> tuple[Array, Array]:
     np.minimum(chances, 1, out=chances)
     picks = np.flatnonzero(np.diff((chances.cumsum() + start).astype(np.int64), prepend=0))
     return picks, 1 / chances[picks]

@@ -70,16 +70,18 @@ class Contest(NamedTuple):
         if self.theta.size <= (jointly if len(own) > 2 else MOST_UNKNOWNS) + 1:
             return self._within(null_space(self.design, self.intercept, in_play), own)
         if len(own) > 2:
-            columns = _some_columns(
-                view.separation(slack) for view in self._each_against_the_rest()
-            )
+            columns = _some_columns(view.separation(slack) for view in self.each_against_the_rest())
             return None if columns is None else Separation(~in_play, columns)
-        # Of so many columns, only those that no open row has are looked at.
-        weights = np.array([np.ones(len(self.labels)), in_play.all(axis=0)])
-        everywhere, open_rows = self.design.column_sums(weights, squared=True).T
-        suspects = np.flatnonzero((everywhere > 0) & (open_rows == 0))[:500]
+        # So many columns cannot all be looked at.
+        suspects = self.suspects(in_play)
         narrow = self._on_columns(suspects).separation(slack) if len(suspects) else None
         return narrow and Separation(narrow.beaten, suspects[narrow.columns])
+
+    def suspects(self, in_play: Array) -> Array:
+        """Some columns that only rows which are already certain have."""
+        weights = np.array([np.ones(len(self.labels)), in_play.all(axis=0)])
+        everywhere, open_rows = self.design.column_sums(weights, squared=True).T
+        return np.flatnonzero((everywhere > 0) & (open_rows == 0))[:500]
 
     def _own(self) -> Array:
         return np.asarray(np.arange(len(self.margins), dtype=np.int32)[:, None] == self.labels)
@@ -93,7 +95,7 @@ class Contest(NamedTuple):
         theta = self.theta[np.append(columns, -1)]
         return self._replace(design=self.design.columns(columns), theta=theta, alone=False)
 
-    def _each_against_the_rest(self) -> Iterator["Contest"]:
+    def each_against_the_rest(self) -> Iterator["Contest"]:
         theta = np.column_stack([self.theta, np.zeros(len(self.theta))])
         second, first = np.partition(self.margins, -2, axis=0)[-2:]
         for label, margins in enumerate(self.margins):
@@ -110,8 +112,7 @@ class Contest(NamedTuple):
         side, count = len(self.theta), len(space.dependent)
         basis = space.basis.reshape(-1, side, count)
         # Rows that move alike along a random direction do so along all, and one stands for them.
-        mix = np.random.default_rng(0).uniform(1, 2, count) / self._lengths(basis)
-        classes, rows, moves = moved_pairs(self.design, self.labels, basis @ mix)
+        classes, rows, moves = moved_pairs(self.design, self.labels, self.mixed(basis))
         _, firsts, groups = np.unique(moves, return_index=True, return_inverse=True)
         step = len(firsts) // int(max(_VERDICT_WORK / count**2, 10 * count)) + 1
         A = self._pair_moves(classes[firsts[::step]], rows[firsts[::step]], basis)
@@ -124,11 +125,12 @@ class Contest(NamedTuple):
         columns = space._replace(basis=space.basis[:, needed]).columns(side)
         return Separation(beaten, columns, space if helped.all() else None)
 
-    def _lengths(self, basis: Array) -> Array:
-        """Each direction's size in the units of the margins, so that none drowns another."""
+    def mixed(self, basis: Array) -> Array:
+        """A random mix of directions, each in the units of the margins so that none drowns."""
         squares = np.append(self.design.column_squares(), self.design.n_rows)
         lengths = np.sqrt(np.einsum("cjk,j->k", basis**2, squares))
-        return np.where(lengths > 0, lengths, 1)
+        shares = np.random.default_rng(0).uniform(1, 2, len(lengths))
+        return np.asarray(basis @ (shares / np.where(lengths > 0, lengths, 1)))
 
     def _pair_moves(self, classes: Array, rows: Array, basis: Array) -> Array:
         """Pairs x directions."""
@@ -200,14 +202,24 @@ def separating_columns(
         if len(free) == design.n_features:
             contest, _, slack = reduced_contest(part, not penalty[-1], own, theta, slack)
         else:
-            margins, slopes = class_margins(whole, own, theta), theta[np.append(free, -1)]
-            contest = _make_contest(part, not penalty[-1], own, slopes, margins, False)
+            contest = contest_on(whole, part, own, penalty, theta)
         found = contest.separation(slack, _CHEAP_JOINTLY)
         left_open = own.code is None and _CHEAP_JOINTLY < contest.theta.size - 1 <= MOST_UNKNOWNS
         return contest.separation(slack) if left_open and not found and gap is not None else found
 
     columns = _some_columns(starmap(separation, problems))
     return None if columns is None else free[columns]
+
+
+def contest_on(
+    whole: Design, part: Design, targets: Targets, penalty: Array, theta: Array
+) -> Contest:
+    """On the `part` of the columns that has no penalty."""
+    margins, slopes = (
+        class_margins(whole, targets, theta),
+        theta[np.append(penalty[:-1] == 0, True)],
+    )
+    return _make_contest(part, not penalty[-1], targets, slopes, margins, False)
 
 
 def _some_columns(separations: Iterable[Separation | None]) -> Array | None:

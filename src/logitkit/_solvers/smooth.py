@@ -7,15 +7,13 @@ import math
 from typing import NamedTuple
 
 from logitkit import _core
-from logitkit._loss import one_classifier
 from logitkit._solvers import gap
 from logitkit._solvers.curvature import Diagonal, Exact, Model
 from logitkit._solvers.objective import Asks, Problem
-from logitkit._solvers.outliers import Outliers, WithOutliers, find_outliers
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.position import Position, PositionOnLine
 from logitkit._solvers.result import End
-from logitkit._solvers.separation import separating_columns
+from logitkit._solvers.woodbury import Outliers, WithOutliers
 from logitkit._storage import Array
 
 
@@ -52,7 +50,7 @@ class Minimiser:
         # Steps in all, since the model was built, on its kind, and without progress.
         self.steps = self.on_model = self.on_kind = self.idle = 0
         self.squares_before: Array | None = None
-        self.outliers: Array | None = None
+        self.has_outliers: bool | None = None
         self.unbounded = problem.objective.least_penalty == 0 and not goal.rough
         self.next_separation_check = 30
 
@@ -107,13 +105,10 @@ class Minimiser:
         # Two large models need not be held at once.
         vars(self).pop("model", None)
         self.on_model, self.on_kind = 0, self.on_kind if kind is self.kind else 0
-        self.kind, outliers, moments = kind, None, []
-        if self.outliers is not None and len(self.outliers) and kind is not Exact:
-            outliers = Outliers(self.problem, self.outliers)
-        for squared in kind.moments:
-            moment = yield from self.problem.moments(squared=squared)
-            moments.append(moment)
-        self.model = kind(self.problem, *moments)
+        self.kind, outliers = kind, None
+        if self.has_outliers and kind is not Exact:
+            outliers = Outliers(self.problem, *(yield from self.problem.take_outliers()))
+        self.model = yield from kind.build(self.problem)
         if outliers:
             self.model = WithOutliers(self.model, outliers)
         if not math.isfinite(self.model.squares.max()):
@@ -198,9 +193,10 @@ class Minimiser:
             return False
         late = self.gap < 10 * self.target or self.steps > 20
         unproven = self.kind is not Exact and self.at.bound > self.target
-        if late and unproven and self.outliers is None and not gap.is_tame(self.problem, self.gap):
-            self.outliers = find_outliers(self.problem.design, self.problem.penalty)
-            if len(self.outliers):
+        unsearched = self.has_outliers is None
+        if late and unproven and unsearched and not gap.is_tame(self.problem, self.gap):
+            self.has_outliers = self.problem.find_outliers()
+            if self.has_outliers:
                 return True
         return (
             self.at.single and gap.rounding_error(self.model.squares, self.at.theta) > self.target
@@ -223,22 +219,16 @@ class Minimiser:
             return None
         before, now = self.squares_before, self.model.squares
         if self.on_model:
-            before, now = now, (yield from problem.moments(squared=True))
+            before, now = now, (yield from problem.moments()).squares
         return (
             None if before is not None and gap.curvature_held(problem, before, now) else self.kind
         )
 
     def _is_separated(self) -> bool:
         """Whether steps would only make coefficients grow. A fit that ends is judged afterwards."""
-        objective, column = self.problem.objective, self.problem.column
-        if self.at.value < objective.perfect_loss:
+        if self.at.value < self.problem.objective.perfect_loss:
             return True
         if self.steps < self.next_separation_check:
             return False
         self.next_separation_check += self.steps // 2
-        design, targets = objective.design, objective.targets
-        if targets.code is not None and targets.columns > 1:
-            rows, targets = one_classifier(targets, targets.code, column)
-            design = design.take(rows)
-        found = separating_columns(design, targets, objective.penalty, self.at.theta, None)
-        return found is not None
+        return self.problem.is_separated(self.at.theta)

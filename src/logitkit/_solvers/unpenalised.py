@@ -28,7 +28,7 @@ def fit_unpenalised(problem: Ridge, start: Array | None) -> Fit:
     problem.design.keep_center()
     penalty, spare = problem.penalty.copy(), np.zeros(0, np.int64)
     if fit.end is not End.SEPARATED:
-        spare = redundant_columns(problem.design, penalty)
+        spare = redundant_columns(problem.telling_rows(None)[0], penalty)
         penalty[spare] = PINNED
     rest = replace(problem, penalty=penalty, max_steps=problem.max_steps - _PATIENCE)
     tamed = replace(rest, penalty=_with_weak_penalty(rest), tol=1e-3, max_steps=_PATIENCE).fit(None)
@@ -40,7 +40,7 @@ def fit_unpenalised(problem: Ridge, start: Array | None) -> Fit:
 
 def _with_weak_penalty(problem: Ridge) -> Array:
     """About that of C=1 on standardised columns, where rare ones count as typical."""
-    variances = problem.design.mean_and_variance(problem.targets.weights)[1]
+    variances = problem.variances()
     typical = np.median(variances[variances > 0]) if variances.any() else 1
     weak = np.append(np.clip(typical, variances, 1e4 * variances), 0) * problem.mean_weight()
     weak[:-1][variances == 0] = 1

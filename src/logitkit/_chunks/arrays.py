@@ -1,0 +1,78 @@
+"""Dask collections as arrays whose chunks are whole rows, and line up with each other."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from logitkit import _words
+
+
+def as_matrix(X: Any) -> Any:
+    """Nothing is computed."""
+    if hasattr(X, "columns"):
+        if others := [name for name, kind in X.dtypes.items() if kind.kind not in "biuf"]:
+            raise ValueError(
+                f"A Dask frame must hold numbers alone, but has {_words.listed(others)}. Encode "
+                "those columns first, as with dask.dataframe.get_dummies"
+            )
+        if len(kinds := set(X.dtypes)) > 1 or not isinstance(kinds.pop(), np.dtype):
+            X = X.astype(float)
+    elif not (hasattr(X, "shape") and hasattr(type(X), "__array__")):
+        raise TypeError(f"X must be a Dask array or frame, not a {type(X).__name__}")
+    X = da.asarray(X)
+    if X.ndim != 2:
+        raise ValueError(f"X must be a 2D array of rows x features, but its shape is {X.shape}")
+    if math.isnan(X.shape[1]):
+        raise ValueError("X has an unknown number of columns; call X.compute_chunk_sizes()")
+    if X.numblocks[1] == 1:
+        return X
+    # Joining the columns must not make the chunks many times larger.
+    sized = isinstance(X._meta, np.ndarray) and X.shape[0] > 0 and X.dtype != object
+    grows = sized and max(X.chunks[0]) * X.shape[1] * X.itemsize > 2**28
+    return X.rechunk({0: "auto", 1: -1} if grows else {1: -1})
+
+
+def with_lengths(array: Any) -> Any:
+    """Where they are unknown, this computes the array."""
+    return array.copy().compute_chunk_sizes() if math.isnan(sum(array.shape)) else array
+
+
+def alongside(X: Any, values: Any, name: str) -> Any:
+    """`values`, in chunks of the same rows as those of X, whose lengths must be known."""
+    lazy = dask.is_dask_collection(values)
+    values = with_lengths(da.asarray(values)) if lazy else values
+    if not values.ndim or len(values) != len(X):
+        raise ValueError(f"X has {len(X)} rows, but {name} has the shape {values.shape}")
+    chunks = X.chunks[0], *values.shape[1:]
+    return values.rechunk(chunks) if lazy else da.from_array(values, chunks, name=False)
+
+
+def map_rows(
+    function: Callable[[Any, Any], Any], X: Any, offset: Any, width: int | None, dtype: Any
+) -> Any:
+    """A lazy array of `function(X, offset)` on each chunk, `width` wide or else one-dimensional."""
+    shape = () if width is None else (width,)
+    if offset is not None:
+        offset = da.asarray(offset) if dask.is_dask_collection(offset) else np.asarray(offset)
+        unknown = math.isnan(X.shape[0]) and math.isnan(sum(offset.shape))
+        if not (unknown and offset.numblocks == (X.numblocks[0], 1)[: offset.ndim]):
+            X = with_lengths(X)
+            offset = alongside(X, offset, "offset")
+    return da.blockwise(
+        *(_on_chunk, "ik"[: 1 + len(shape)]),
+        *(dask.delayed(function, traverse=False), None, X, "ij"),
+        *(offset, None if offset is None else "il"[: offset.ndim]),
+        new_axes=dict(zip("k", shape, strict=False)),
+        align_arrays=False,
+        meta=np.empty((0, *shape), dtype),
+        empty=np.empty((0, *shape), dtype),
+    )
+
+
+def _on_chunk(function: Callable[[Any, Any], Any], row: list[Any], offset: Any, empty: Any) -> Any:
+    [X] = row
+    return function(X, offset[0] if isinstance(offset, list) else offset) if X.shape[0] else empty

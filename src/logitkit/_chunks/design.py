@@ -1,0 +1,202 @@
+"""The design matrix over chunks. A sample settles its centre and its costs."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from logitkit._chunks.source import Block, Chunks
+from logitkit._core import Targets
+from logitkit._costs import MODEL_BYTES
+from logitkit._design import Design
+from logitkit._layouts import Work
+from logitkit._loss import Masses
+from logitkit._runtime import Workers
+from logitkit._storage import LARGEST_COPY, Array, Data
+
+
+class Reader(Protocol):
+    def number(self, block: Block) -> Array:
+        """The rows' classes, in as few bytes as will do."""
+
+    def matrix(self, block: Block) -> Data: ...
+
+    def targets(self, block: Block) -> tuple[Targets, Array | None]:
+        """Of a numbered block's rows that have weight; and those rows, unless they are all."""
+
+
+class Piece(NamedTuple):
+    """A chunk's rows that have weight. The chunk begins at the row numbered `first`."""
+
+    design: Design
+    targets: Targets
+    first: int
+
+
+class Totals(NamedTuple):
+    """Of all the rows that have weight: their number, their weights, and each class's."""
+
+    rows: int
+    masses: Masses
+    by_class: Array
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """What lies beside a chunk. A `design` is kept only if it holds a copy that took time."""
+
+    reader: Reader
+    numbered: Block
+    center: Array | None
+    design: Design | None = None
+
+    def open(self, block: Block, single: bool, workers: Workers) -> Piece | None:
+        targets, rows = self.reader.targets(self.numbered)
+        if not len(targets.labels):
+            return None
+        if self.design is None:
+            X = self.reader.matrix(self.numbered._replace(X=block.X))
+            design = Design(X, workers, single=single, centred=False, rows=rows, center=self.center)
+        else:
+            design = copy.copy(self.design)
+            design.workers = workers
+            if design.single and not single:
+                design.use_double()
+        return Piece(design, targets, block.first)
+
+    def __sizeof__(self) -> int:
+        """For Dask's account of a worker's memory."""
+        return sum(getattr(rows, "nbytes", 0) for rows in self.numbered) + (
+            self.design.copied if self.design else 0
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, (self.reader, self.numbered, self.center)
+
+
+class ChunkedDesign:
+    """An `Extent`, whose rows are reached through `total`."""
+
+    def __init__(self, chunks: Chunks, reader: Reader, sample: Design, totals: Totals) -> None:
+        self.chunks, self.sample, self.totals = chunks, sample, totals
+        self.workers, self.single, self.delay = sample.workers, sample.single, chunks.delay
+        self.n_rows, self.n_features = totals.rows, sample.n_features
+        self.row_bytes = sample.source.nbytes / sample.source.shape[0]
+        # A bound on the absolute values, or zero until the first pass.
+        self.largest, self._packed = 0.0, False
+        chunks.keep(partial(_number, reader, self._center))
+
+    @property
+    def _center(self) -> Array | None:
+        return self.sample.center if self.sample.shifted else None
+
+    def total(self, function: Callable[[Piece], Any]) -> Any:
+        """The sum over the chunks; see `source.add`."""
+        return self.chunks.total(partial(_on_piece, function, self.single, self.largest))
+
+    def repack(self, work: Work) -> None:
+        """Each chunk decides for itself, but only the sample may move the centre."""
+        if self._packed or not self.chunks.holders:
+            return
+        self._packed, sample, center = True, self.sample, self.sample.center
+        sample.repack(work)
+        sample.keep_center()
+        if sample.matrix.sparse or sample.center is not center:
+            self.largest = 0
+            room = LARGEST_COPY * self.chunks.holders / sum(self.chunks.lengths)
+            self.chunks.keep(partial(_repack, self._center, self.single, work, room))
+
+    def with_rows(self, X: Data) -> Design:
+        """A design for rows that came from the chunks."""
+        return Design(X, self.workers, single=self.single, centred=False, center=self._center)
+
+    def variances(self) -> Array:
+        variances: Array = self.total(_Spread.of).variances
+        return variances
+
+    @property
+    def entries(self) -> int:
+        return self.sample.entries * self.n_rows // self.sample.n_rows
+
+    @property
+    def redundancy(self) -> float:
+        return self.sample.redundancy
+
+    def pass_cycles(self, columns: int) -> float:
+        return self.n_rows * self.sample.cost.in_pass(columns)
+
+    def gram_cycles(self, count: int, *, single: bool = False) -> float:
+        sent = 8 * count * self.n_features**2 * len(self.chunks.lengths)
+        traffic = 0 if single else (2 + self.chunks.per_byte) * sent / self.n_rows
+        return self.sample.gram_cycles(count, single=single) + traffic
+
+    def revisit_cycles(self, columns: int) -> float:
+        return self.pass_cycles(columns) + self.delay
+
+    def most_drawn(self, draws: int) -> int:
+        """None at all, if three rows a feature would be too many."""
+        least, row_bytes = 3 * self.n_features, draws * (self.row_bytes + 8)
+        return 0 if least * row_bytes > MODEL_BYTES else max(least, int(2**26 / row_bytes))
+
+
+def _number(reader: Reader, center: Array | None, block: Block, *_: Any) -> _Kept:
+    return _Kept(reader, block._replace(X=None, y=reader.number(block)), center)
+
+
+def _repack(
+    center: Array | None,
+    single: bool,
+    work: Work,
+    room: float,
+    block: Block,
+    kept: _Kept,
+    workers: Workers,
+) -> _Kept:
+    kept = replace(kept, center=center)
+    piece = kept.open(block, single, workers)
+    if piece is None:
+        return kept
+    piece.design.allowance = int(room * len(kept.numbered.y))
+    with np.errstate(all="ignore"):
+        piece.design.repack(work)
+    return replace(kept, design=piece.design) if piece.design.matrix.sparse else kept
+
+
+def _on_piece(
+    function: Callable[[Piece], Any],
+    single: bool,
+    largest: float,
+    block: Block,
+    kept: _Kept,
+    workers: Workers,
+) -> Any:
+    piece = kept.open(block, single, workers)
+    if piece is None:
+        return None
+    # A pass would otherwise look for it again.
+    piece.design.matrix.largest = largest
+    return function(piece)
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """Weighted means and variances. Adding them loses no digits to a far mean."""
+
+    weight: float
+    means: Array
+    variances: Array
+
+    @classmethod
+    def of(cls, piece: Piece) -> "_Spread":
+        weights = piece.targets.weights
+        return cls(Masses.of(piece.targets).total, *piece.design.mean_and_variance(weights))
+
+    def __add__(self, other: "_Spread") -> "_Spread":
+        weight, apart = self.weight + other.weight, other.means - self.means
+        apart[abs(apart) <= 1e-13 * abs(self.means)] = 0
+        own, share = self.weight / weight, other.weight / weight
+        variances = own * self.variances + share * other.variances + own * share * apart**2
+        return _Spread(weight, self.means + share * apart, variances)

@@ -1,0 +1,54 @@
+"""An L2 fit to chunks of rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from logitkit._chunks.design import ChunkedDesign
+from logitkit._core import Targets
+from logitkit._design import Design
+from logitkit._loss import select
+from logitkit._solvers.in_chunks import ChunkedObjective, evaluate
+from logitkit._solvers.objective import Objective
+from logitkit._solvers.plan import Plan
+from logitkit._solvers.result import Fit
+from logitkit._solvers.ridge import Ridge
+from logitkit._solvers.witnesses import telling_rows
+from logitkit._storage import Array
+
+
+@dataclass(slots=True)
+class ChunkedRidge(Ridge):
+    """`design` and `targets` are a sample of the `rows`. Each stands for `factors` of them."""
+
+    rows: ChunkedDesign = field(kw_only=True)
+    factors: Array = field(kw_only=True)
+
+    def fit(self, start: Array | None) -> Fit:
+        totals = self.rows.totals.by_class
+        theta, base = self._starts(totals, start, False)
+        self._repack(self.rows.repack, theta)
+        plan = Plan(self.rows, *self.shape)
+        return self._iterate(plan, self._goal(plan, totals), theta, base, theta is base, False)
+
+    def _losses(self, theta: Array) -> list[float]:
+        return evaluate(self.rows, None, theta, np.empty_like(theta))
+
+    def _sample(self, exact: bool) -> tuple[Design, Targets, bool] | None:
+        design = self.design
+        plentiful = design.n_rows > 20 * design.n_features * self.shape[0]
+        if design.n_rows < 2 * design.n_features or not (plentiful or self.penalty[:-1].all()):
+            return None
+        return design, select(self.targets, slice(None), None, self.factors), plentiful
+
+    def mean_weight(self) -> float:
+        return self.rows.totals.masses.total / self.rows.n_rows
+
+    def variances(self) -> Array:
+        return self.rows.variances()
+
+    def telling_rows(self, theta: Array | None, gap: float = 0) -> tuple[Design, Targets]:
+        return telling_rows(self.rows, self.targets, self.penalty, theta, gap)
+
+    def _objective(self, plan: Plan) -> Objective:
+        return ChunkedObjective(self.rows, self.targets, self.penalty)
