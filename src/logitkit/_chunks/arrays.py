@@ -36,6 +36,12 @@ def as_matrix(X: Any) -> Any:
     return X.rechunk({0: "auto", 1: -1} if grows else {1: -1})
 
 
+def as_array(values: Any) -> Any:
+    """Of any Dask collection with a number or a label for each row."""
+    plain = isinstance(getattr(values, "dtype", None), np.dtype | None)
+    return da.asarray(values if plain else values.astype(object))
+
+
 def with_lengths(array: Any) -> Any:
     """Where they are unknown, this computes the array."""
     return array.copy().compute_chunk_sizes() if math.isnan(sum(array.shape)) else array
@@ -44,7 +50,7 @@ def with_lengths(array: Any) -> Any:
 def alongside(X: Any, values: Any, name: str) -> Any:
     """`values`, in chunks of the same rows as those of X, whose lengths must be known."""
     lazy = dask.is_dask_collection(values)
-    values = with_lengths(da.asarray(values)) if lazy else values
+    values = with_lengths(as_array(values)) if lazy else values
     if not values.ndim or len(values) != len(X):
         raise ValueError(f"X has {len(X)} rows, but {name} has the shape {values.shape}")
     chunks = X.chunks[0], *values.shape[1:]
@@ -57,7 +63,7 @@ def map_rows(
     """A lazy array of `function(X, offset)` on each chunk, `width` wide or else one-dimensional."""
     shape = () if width is None else (width,)
     if offset is not None:
-        offset = da.asarray(offset) if dask.is_dask_collection(offset) else np.asarray(offset)
+        offset = as_array(offset) if dask.is_dask_collection(offset) else np.asarray(offset)
         unknown = math.isnan(X.shape[0]) and math.isnan(sum(offset.shape))
         if not (unknown and offset.numblocks == (X.numblocks[0], 1)[: offset.ndim]):
             X = with_lengths(X)

@@ -1,97 +1,160 @@
-"""A Dask array's chunks. Each sum is a graph of one task a chunk, and a tree that adds them up."""
+"""A Dask array's chunks. Each sum is a graph: tasks on the chunks, and a tree that adds them up."""
 
 import functools
 import itertools
+import math
 import pickle
 import uuid
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dask
 import dask.array as da
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
-from logitkit._chunks.arrays import alongside, with_lengths
+from logitkit._chunks.arrays import alongside, as_array, with_lengths
 from logitkit._chunks.source import Block, Chunks, Function, add
 from logitkit._runtime import Workers
 
 _FAN_IN = 8
 # A larger function is sent to each worker once, and not with each task.
-_LARGEST_INLINE = 2**16
+_LARGEST_INLINE = 2**20
 _CYCLES_PER_SECOND = 3e9
 
 
-class DaskChunks(Chunks):
-    """On a cluster the arrays are persisted. Without one, each sum computes them again."""
+def dask_chunks(whole: Block, workers: Workers) -> Chunks:
+    get = dask.base.get_scheduler(collections=[whole.X])
+    with _large_graphs():
+        if hasattr(get, "__self__"):
+            return _OnCluster(_lined_up(whole, dask.persist), get.__self__, workers.n_jobs)
+        return _InProcess(_lined_up(whole, dask.optimize), get, workers.count_threads())
 
-    def __init__(self, whole: Block, workers: Workers) -> None:
-        self._get, threads = dask.base.get_scheduler(collections=[whole.X]), workers.count_threads()
-        client = getattr(self._get, "__self__", None)
-        self._options = {} if client else {"num_workers": threads}
-        arrays = _lined_up(whole, dask.persist if client else dask.optimize)
-        self._graph: dict[Any, Any] = {}
+
+class _Graph(Chunks):
+    """`arrays` are X, y, the weights and the offset."""
+
+    def __init__(self, arrays: list[Any], get: Callable[..., Any], threads: int) -> None:
+        self._get, self._graph = get, dict[Any, Any]()
         for rows in arrays:
             self._graph.update({} if rows is None else rows.__dask_graph__())
         lengths, self.n_features = arrays[0].chunks[0], arrays[0].shape[1]
         starts = [0, *itertools.accumulate(lengths)]
-        self._blocks = [
-            [starts[at], *(None if rows is None else _key(rows, at) for rows in arrays)]
+        # What was kept for each chunk, and the fields of its block.
+        self._arguments: list[list[Any]] = [
+            [None, starts[at], *(None if rows is None else _key(rows, at) for rows in arrays)]
             for at, length in enumerate(lengths)
             if length
         ]
         self.lengths = [length for length in lengths if length]
-        self._kept: list[Any] = [None] * len(self.lengths)
-        if client:
-            each = list(client.nthreads().values()) or [1]
-            self.holders, self.per_byte, threads = len(each), 6, sum(each)
-        most = workers.n_jobs if workers.n_jobs and workers.n_jobs > 0 else threads
         # Dask runs a task on each of its threads. Only where tasks are fewer can one have more.
-        share = max(1, threads // max(len(self.lengths), 1))
-        self._threads = min(share, *each, most) if client else share
-        seconds = (0.01 if client else 0.001) + 0.001 * len(self.lengths)
-        self.delay = seconds * threads * _CYCLES_PER_SECOND
+        self._threads = max(1, threads // max(len(self.lengths), 1))
+
+    def _groups(self) -> list[list[int]]:
+        """The chunks that one task adds up."""
+        return [[at] for at in range(len(self.lengths))]
 
     def keep(self, function: Function[Any]) -> None:
-        name, graph = self._tasks("keep", function)
+        name, graph = self._tasks("keep", function, _Graph._groups(self))
         kept = da.Array(graph, name, ((1,) * len(self.lengths),), object)
         with _large_graphs():
-            kept = kept.persist(optimize_graph=False, **self._options)
+            kept = self._persist(kept)
         self._graph.update(kept.__dask_graph__())
-        self._kept = [_key(kept, at) for at in range(len(self.lengths))]
-        self._blocks = [[first, X, None, None, None] for first, X, *_ in self._blocks]
+        for at, arguments in enumerate(self._arguments):
+            arguments[0], arguments[3:] = _key(kept, at), [None] * 3
+
+    def _persist(self, array: Any) -> Any:
+        return array.persist(optimize_graph=False, scheduler=self._get)
 
     def _total(self, function: Function[Any]) -> Any:
-        name, graph = self._tasks("pass", function)
-        keys: list[Any] = [(name, at) for at in range(len(self.lengths))]
-        while len(keys) > 1:
+        groups = self._groups()
+        name, graph = self._tasks("pass", function, groups)
+        keys = [(name, at) for at in range(len(groups))]
+        while len(keys) > _FAN_IN:
             name = _name("sum")
-            groups = [keys[first : first + _FAN_IN] for first in range(0, len(keys), _FAN_IN)]
-            keys = [(name, at) for at in range(len(groups))]
-            for key, group in zip(keys, groups, strict=True):
-                graph[key] = Task(key, _sum, *map(TaskRef, group))
+            branches = [keys[first : first + _FAN_IN] for first in range(0, len(keys), _FAN_IN)]
+            keys = [(name, at) for at in range(len(branches))]
+            for key, branch in zip(keys, branches, strict=True):
+                graph[key] = Task(key, functools.reduce, add, List(*map(TaskRef, branch)))
         with _large_graphs():
-            return self._get(graph, keys[0], **self._options)
+            return functools.reduce(add, self._get(graph, keys))
 
-    def _tasks(self, kind: str, function: Function[Any]) -> tuple[str, dict[Any, Any]]:
+    def _tasks(
+        self, kind: str, function: Function[Any], groups: list[list[int]]
+    ) -> tuple[str, dict[Any, Any]]:
         name, graph = _name(kind), dict(self._graph)
         sent: Any = pickle.dumps(function)
         if len(sent) > _LARGEST_INLINE:
             key = _name("model")
             graph[key], sent = DataNode(key, sent), TaskRef(key)
-        for at, (block, kept) in enumerate(zip(self._blocks, self._kept, strict=True)):
-            graph[name, at] = Task((name, at), _run, sent, self._threads, kept, *block)
+        for at, group in enumerate(groups):
+            arguments = (value for chunk in group for value in self._arguments[chunk])
+            graph[name, at] = Task((name, at), _run, sent, self._threads, *arguments)
         return name, graph
 
 
-def _run(function: bytes, threads: int, kept: Any, *block: Any) -> Any:
+class _InProcess(_Graph):
+    """Without a cluster, each sum computes the chunks again, as they may not fit in memory."""
+
+    def __init__(self, arrays: list[Any], get: Callable[..., Any], threads: int) -> None:
+        super().__init__(arrays, functools.partial(get, num_workers=threads), threads)
+        self.tasks = len(self.lengths)
+        self.delay = 3e-4 * self.tasks * _CYCLES_PER_SECOND
+
+
+class _OnCluster(_Graph):
+    """The chunks are persisted. Those on one worker share a task for each of its threads, as a
+    task costs the scheduler about as much as a pass over a small chunk costs the worker."""
+
+    per_byte = 6
+
+    def __init__(self, arrays: list[Any], client: Any, n_jobs: int | None) -> None:
+        from distributed import futures_of, wait
+
+        wait(arrays[0])
+        self._client, self._futures = client, futures_of(arrays[0])
+        self._sizes = client.nbytes([future.key for future in self._futures], summary=False)
+        self._workers = client.scheduler_info(n_workers=-1)["workers"]
+        each = [worker["nthreads"] for worker in self._workers.values()] or [1]
+        super().__init__(arrays, client.get, sum(each))
+        self._threads = min(self._threads, *each, n_jobs if n_jobs and n_jobs > 0 else max(each))
+        self.holders, self.tasks = len(each), min(sum(each), len(self.lengths))
+        self.delay = (0.015 + 0.001 * self.tasks) * sum(each) * _CYCLES_PER_SECOND
+
+    def _persist(self, array: Any) -> Any:
+        return self._client.persist(array, optimize_graph=False)
+
+    def _groups(self) -> list[list[int]]:
+        """They are found anew each time, as workers come and go."""
+        holders, held = self._client.who_has(self._futures), defaultdict(list)
+        for at in range(len(self.lengths)):
+            held[min(holders[self._key_of(at)], default=None)].append(at)
+        groups = []
+        for address, chunks in held.items():
+            count = self._count_groups(chunks, address)
+            groups += [chunks[first::count] for first in range(count)]
+        return groups
+
+    def _key_of(self, chunk: int) -> Any:
+        return self._arguments[chunk][2].key
+
+    def _count_groups(self, chunks: list[int], address: str | None) -> int:
+        """A task needs its chunks in memory at once, and the worker may have spilled them."""
+        if address not in self._workers:
+            return len(chunks)
+        worker, size = self._workers[address], sum(self._sizes[self._key_of(at)] for at in chunks)
+        waves = math.ceil(5 * size / (worker["memory_limit"] or math.inf))
+        return min(max(waves, 1) * worker["nthreads"], len(chunks))
+
+
+def _run(sent: bytes, threads: int, *arguments: Any) -> Any:
+    function, each = pickle.loads(sent), len(Block._fields) + 1
+    chunks = (arguments[first : first + each] for first in range(0, len(arguments), each))
     with Workers(threads) as workers:
-        return pickle.loads(function)(Block(*block), kept, workers)
-
-
-def _sum(*results: Any) -> Any:
-    return functools.reduce(add, results)
+        results = (function(Block(*fields), kept, workers) for kept, *fields in chunks)
+        return functools.reduce(add, results)
 
 
 def _name(kind: str) -> str:
@@ -104,19 +167,15 @@ def _key(array: Any, chunk: int) -> TaskRef:
 
 def _lined_up(whole: Block, settle: Callable[..., Any]) -> list[Any]:
     """X, y, the weights and the offset. They are settled together, as they may share work."""
-    with _large_graphs():
-        given = [da.asarray(rows) if dask.is_dask_collection(rows) else rows for rows in whole[1:]]
-        given = _settled(given, settle)
-        X = with_lengths(given[0])
-        others = [
-            None if rows is None else alongside(X, rows, name)
-            for rows, name in zip(given[1:], ("y", "sample_weight", "offset"), strict=True)
-        ]
-        changed = [
-            getattr(a, "name", 0) != getattr(b, "name", 0)
-            for a, b in zip(others, given[1:], strict=True)
-        ]
-        return [X, *(_settled(others, settle) if any(changed) else others)]
+    given = [as_array(rows) if dask.is_dask_collection(rows) else rows for rows in whole[1:]]
+    X, *others = _settled(given, settle)
+    X = with_lengths(X)
+    cut = [
+        None if rows is None else alongside(X, rows, name)
+        for rows, name in zip(others, ("y", "sample_weight", "offset"), strict=True)
+    ]
+    same = all(new is old for new, old in zip(cut, others, strict=True))
+    return [X, *(cut if same else _settled(cut, settle))]
 
 
 def _settled(arrays: list[Any], settle: Callable[..., Any]) -> list[Any]:

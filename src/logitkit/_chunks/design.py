@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from logitkit._chunks.sample import Sample
 from logitkit._chunks.source import Block, Chunks
+from logitkit._chunks.spread import Spread
 from logitkit._core import Targets
 from logitkit._costs import MODEL_BYTES
 from logitkit._design import Design
@@ -113,8 +115,15 @@ class ChunkedDesign:
         """A design for rows that came from the chunks."""
         return Design(X, self.workers, single=self.single, centred=False, center=self._center)
 
+    def with_targets(self, rows: Sample, like: Targets) -> tuple[Design, Targets]:
+        """For a sample that `Sample.with_targets` made."""
+        X, labels, weights, offset = rows.joined()
+        return self.with_rows(X), Targets(
+            like.loss, like.columns, labels, like.code, weights, offset
+        )
+
     def variances(self) -> Array:
-        variances: Array = self.total(_Spread.of).variances
+        variances: Array = self.total(_spread).variances
         return variances
 
     @property
@@ -129,8 +138,9 @@ class ChunkedDesign:
         return self.n_rows * self.sample.cost.in_pass(columns)
 
     def gram_cycles(self, count: int, *, single: bool = False) -> float:
-        sent = 8 * count * self.n_features**2 * len(self.chunks.lengths)
-        traffic = 0 if single else (2 + self.chunks.per_byte) * sent / self.n_rows
+        # Only the exact Hessian, in float64, is built by the chunks.
+        chunks, size = self.chunks, 0 if single else 8 * count * self.n_features**2
+        traffic = size * (2 * len(chunks.lengths) + chunks.per_byte * chunks.tasks) / self.n_rows
         return self.sample.gram_cycles(count, single=single) + traffic
 
     def revisit_cycles(self, columns: int) -> float:
@@ -181,22 +191,5 @@ def _on_piece(
     return function(piece)
 
 
-@dataclass(frozen=True)
-class _Spread:
-    """Weighted means and variances. Adding them loses no digits to a far mean."""
-
-    weight: float
-    means: Array
-    variances: Array
-
-    @classmethod
-    def of(cls, piece: Piece) -> "_Spread":
-        weights = piece.targets.weights
-        return cls(Masses.of(piece.targets).total, *piece.design.mean_and_variance(weights))
-
-    def __add__(self, other: "_Spread") -> "_Spread":
-        weight, apart = self.weight + other.weight, other.means - self.means
-        apart[abs(apart) <= 1e-13 * abs(self.means)] = 0
-        own, share = self.weight / weight, other.weight / weight
-        variances = own * self.variances + share * other.variances + own * share * apart**2
-        return _Spread(weight, self.means + share * apart, variances)
+def _spread(piece: Piece) -> Spread:
+    return Spread.of(piece.design, piece.targets.weights)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from logitkit._runtime import Workers
-from logitkit._storage import rows_in
+from logitkit._storage import rows_in, spans
 
 Result = TypeVar("Result")
 
@@ -31,6 +31,8 @@ class Chunks:
 
     lengths: list[int]
     n_features: int
+    # How many results a round adds up.
+    tasks: int
     # The cycles that a round of tasks waits, and that a byte of each one's result costs.
     delay = per_byte = 0.0
     # How many processes hold the rows, and may hold repacked copies; none if they are streamed.
@@ -86,8 +88,9 @@ class Slices(Chunks):
         for name, rows in (("sample_weight", whole.weights), ("offset", whole.offset)):
             if rows is not None and rows.shape[:1] != (n,):
                 raise ValueError(f"X has {n} rows, but {name} has the shape {rows.shape}")
-        self._spans = [slice(first, min(first + step, n)) for first in range(0, n, step)]
+        self._spans = spans(n, step)
         self.lengths = [span.stop - span.start for span in self._spans]
+        self.tasks = len(self._spans)
         self._kept: list[Any] = [None] * len(self._spans)
 
     def keep(self, function: Function[Any]) -> None:

@@ -69,9 +69,9 @@ class Chunked(NamedTuple):
     def chunks(self, workers: Workers) -> Chunks:
         X = self.whole.X
         if inputs.is_dask(X):
-            from logitkit._chunks.cluster import DaskChunks
+            from logitkit._chunks.cluster import dask_chunks
 
-            return DaskChunks(self.whole, workers)
+            return dask_chunks(self.whole, workers)
         in_place = X.dtype in READABLE_DTYPES or X.dtype == bool
         step = _SLICE_ROWS if in_place else min(_CONVERTED_CELLS // X.shape[1] + 1, _SLICE_ROWS)
         return Slices(self.whole, step, workers)

@@ -84,8 +84,11 @@ class Encoding:
             for column, factor in self.factors.items()
         }
 
-    def apply(self, columns: Columns, *, fitting: bool = False) -> Data:
-        """While `fitting`, an unseen level is in a row without weight."""
+    def apply(self, columns: Columns, *, fitting: bool = False, of_rows: int = 0) -> Data:
+        """While `fitting`, an unseen level is in a row without weight.
+
+        Batches `of_rows` in all come out in the same form.
+        """
         numbers, ones = self._complete(columns.numbers)
         ones[:0] = [self._look_up(*item, fitting) for item in columns.categories.items()]
         if not ones:
@@ -94,7 +97,7 @@ class Encoding:
         dtype = np.float32 if is_narrow(numbers) and len(self.numeric) else np.float64
         if isinstance(numbers, Csr):
             return _with_ones(numbers, ones, self.n_terms)
-        if self.n_terms > 2 * slots and rows * self.n_terms > 50_000:
+        if self.n_terms > 2 * slots and max(rows, of_rows) * self.n_terms > 50_000:
             return _compressed(numbers, self.starts[self.numeric], ones, self.n_terms, dtype)
         # The spare last line takes the ones of the rows that have no term.
         lines = np.zeros((self.n_terms + 1, rows), dtype)

@@ -1,13 +1,17 @@
 """An L2 fit to chunks of rows."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from logitkit._chunks.design import ChunkedDesign
+from logitkit._chunks.design import ChunkedDesign, Piece
+from logitkit._chunks.sample import Sample
+from logitkit._chunks.source import add
 from logitkit._core import Targets
 from logitkit._design import Design
 from logitkit._loss import select
+from logitkit._solvers import sampling
 from logitkit._solvers.in_chunks import ChunkedObjective, evaluate
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
@@ -39,7 +43,23 @@ class ChunkedRidge(Ridge):
         plentiful = design.n_rows > 20 * design.n_features * self.shape[0]
         if design.n_rows < 2 * design.n_features or not (plentiful or self.penalty[:-1].all()):
             return None
+        if exact and design.matrix.sparse:
+            return *self._with_rare_rows(), plentiful
         return design, select(self.targets, slice(None), None, self.factors), plentiful
+
+    def _with_rare_rows(self) -> tuple[Design, Targets]:
+        """Rows of over the mean size are drawn anew by their size, so the rarest surely."""
+        rows, design = self.rows, self.design
+        totals, least = rows.total(_squares), rows.n_features / rows.n_rows
+        common = np.flatnonzero(sampling.bare_sizes(design, totals) <= least)
+        scale = design.n_rows / rows.n_features
+        drawn = add(
+            Sample.with_targets(design, self.targets, common, self.factors[common]),
+            rows.total(partial(_rare_rows, totals, least, scale)),
+        )
+        design, targets = rows.with_targets(drawn, self.targets)
+        design.repack(self._work(20))
+        return design, targets
 
     def mean_weight(self) -> float:
         return self.rows.totals.masses.total / self.rows.n_rows
@@ -52,3 +72,14 @@ class ChunkedRidge(Ridge):
 
     def _objective(self, plan: Plan) -> Objective:
         return ChunkedObjective(self.rows, self.targets, self.penalty)
+
+
+def _squares(piece: Piece) -> Array:
+    return piece.design.column_squares()[:, 0]
+
+
+def _rare_rows(totals: Array, least: float, scale: float, piece: Piece) -> Sample | None:
+    sizes = sampling.bare_sizes(piece.design, totals)
+    rare = np.flatnonzero(sizes > least)
+    picks, factors = sampling.draw_by_chance(sizes[rare] * scale, 0.618 * piece.first % 1)
+    return Sample.with_targets(piece.design, piece.targets, rare[picks], factors)

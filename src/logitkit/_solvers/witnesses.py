@@ -93,7 +93,7 @@ def telling_rows(
     if not free or (theta is None and free > MOST_UNKNOWNS):
         return design, targets
     search, most = _Search(penalty, theta, gap, column), int(SAMPLE_BYTES / (rows.row_bytes + 8))
-    held, left = _with_targets(design, targets, np.arange(design.n_rows)), np.inf
+    held, left = Sample.with_targets(design, targets, np.arange(design.n_rows)), np.inf
     for _ in range(_MOST_ROUNDS):
         wants = [_want(view) for view in search.views(design, targets)]
         before, left = left, sum(want.unseen + want.any_wrong for want in wants)
@@ -104,19 +104,11 @@ def telling_rows(
         if not (found and held):
             break
         held = sum(found, held)
-        X, labels, weights, offset = held.joined()
-        design = rows.with_rows(X)
-        targets = Targets(targets.loss, targets.columns, labels, targets.code, weights, offset)
+        design, targets = rows.with_targets(held, targets)
     if column is None or targets.code is None:
         return design, targets
     own, targets = one_classifier(targets, targets.code, column)
     return design.take(own), targets
-
-
-def _with_targets(design: Design, targets: Targets, rows: Array, most: float = np.inf) -> Any:
-    given = targets.labels, targets.weights, targets.offset
-    own = (None if array is None else array[rows] for array in given)
-    return Sample.of(design.original_rows(rows), *own, most=most)
 
 
 def _want(view: _View | None) -> _Want:
@@ -154,4 +146,4 @@ def _find(search: _Search, wants: list[_Want], share: float, most: int, piece: P
                 firsts = rows[among][np.unique(moves[among], return_index=True)[1]]
                 group.append(view.rows[spread(len(firsts), quota // len(wants) + 5, firsts)])
     chosen = (np.unique(np.concatenate(group)) for group in groups)
-    return [_with_targets(piece.design, piece.targets, rows, most) for rows in chosen]
+    return [Sample.with_targets(piece.design, piece.targets, rows, most=most) for rows in chosen]

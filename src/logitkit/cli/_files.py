@@ -18,6 +18,7 @@ from logitkit._storage import Array
 from logitkit.cli._output import tell
 from logitkit.io._header import Expected
 from logitkit.io._idx import is_idx, parse_idx
+from logitkit.io._parquet import is_parquet
 from logitkit.io._sheet import Dialect, Sheet, is_position
 from logitkit.io._source import named_errors, read_bytes
 from logitkit.io._table import open_sheet
@@ -40,13 +41,13 @@ def open_data(arguments: Namespace, expected: Expected) -> Sheet | Array | bytes
                 f"its array has shape {array.shape} and type {array.dtype}, not rows of numbers"
             )
         return array.reshape(len(array), -1)
-    assert isinstance(content, bytes)
     if getattr(arguments, "labels", None):
         raise ValueError("it is no array, so --labels does not apply")
-    if arguments.format == "libsvm" or (not arguments.format and _is_libsvm(content)):
+    is_text = isinstance(content, bytes)
+    if arguments.format == "libsvm" or (is_text and not arguments.format and _is_libsvm(content)):
         if arguments.target not in (None, "0"):
             tell("warning", "--target is ignored, as each LIBSVM line begins with its label")
-        return content
+        return bytes(content)
     options = "separator", "decimal", "header", "skip_rows", "encoding"
     dialect = Dialect(*(getattr(arguments, name) for name in options))
     return open_sheet(content, dialect, expected, arguments.max_bytes)
@@ -55,7 +56,10 @@ def open_data(arguments: Namespace, expected: Expected) -> Sheet | Array | bytes
 def _content(name: str, max_bytes: int) -> bytes | mmap.mmap:
     if os.path.isfile(name):
         with open(name, "rb") as file:
-            if file.read(len(_npy.MAGIC)) == _npy.MAGIC:
+            if is_parquet(head := file.read(1000)):
+                # Arrow's own allocator claims a gigabyte, which a limit on memory counts.
+                os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+            if head.startswith(_npy.MAGIC) or is_parquet(head):
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return read_bytes(source_of(name), max_bytes)
 
@@ -66,7 +70,7 @@ def _array(content: bytes | mmap.mmap, max_bytes: int) -> Array | None:
     return parse_idx(io.BytesIO(content), False, max_bytes) if is_idx(content[:4]) else None
 
 
-def _is_libsvm(content: bytes) -> bool:
+def _is_libsvm(content: bytes | mmap.mmap) -> bool:
     """By its first line that has more than a label."""
     head = content[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
     for line in head.splitlines():
@@ -80,15 +84,20 @@ def _is_libsvm(content: bytes) -> bool:
 
 def array_labels(array: Array, arguments: Namespace) -> tuple[Array, Array]:
     """X and y, with the labels in a column or in a file of their own."""
+    X, y, among = label_views(array, arguments)
+    return X if among is None else np.delete(X, among, axis=1), whole_as_integers(np.array(y))
+
+
+def label_views(array: Array, arguments: Namespace) -> tuple[Array, Array, int | None]:
+    """The same, uncopied. If the labels are still among the columns of X, their place follows."""
     name = arguments.labels
     if is_position(arguments.target):
         place, width = int(arguments.target), array.shape[1]
         if not -width <= place < width:
             raise ValueError(f"it has no column {place}; give one from 0 to {width - 1}, or -1")
-        y = whole_as_integers(np.array(array[:, place]))
         if place % width in (0, width - 1):
-            return array[:, 1:] if place % width == 0 else array[:, :-1], y
-        return np.delete(array, place, axis=1), y
+            return array[:, 1:] if place % width == 0 else array[:, :-1], array[:, place], None
+        return array, array[:, place], place
     name = name or arguments.target or _labels_beside(Path(arguments.file))
     if not name:
         raise ValueError("name its labels: their file with --labels, or their column with --target")
@@ -96,7 +105,7 @@ def array_labels(array: Array, arguments: Namespace) -> tuple[Array, Array]:
         labels = _array(_content(name, arguments.max_bytes), arguments.max_bytes)
         if labels is None or labels.shape not in ((len(array),), (len(array), 1)):
             raise ValueError(f"it must be an IDX or .npy file of {len(array):,} labels, one a row")
-    return array, whole_as_integers(labels.ravel())
+    return array, labels.ravel(), None
 
 
 def _labels_beside(images: Path) -> str | None:

@@ -1,40 +1,29 @@
-"""A file as rows to learn from, with a note of each choice that was made."""
+"""From a file to a lesson: which columns and rows to learn from."""
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logitkit import _words
-from logitkit._estimators.labels import encode
-from logitkit._storage import Array
-from logitkit.cli import _files, _screening
+from logitkit._storage import Array, is_mapped
+from logitkit.cli import _files, _large_array, _screening, _spill
+from logitkit.cli._large_table import LargeLesson, LargeTable
+from logitkit.cli._lesson import Lesson, check_labels
 from logitkit.cli._origin import Origin
 from logitkit.cli._output import tell
 from logitkit.cli._screening import Column
 from logitkit.io._cells import Kind
 from logitkit.io._header import Expected
 from logitkit.io._libsvm import parse_libsvm
+from logitkit.io._parquet import ParquetSheet
 from logitkit.io._sheet import Sheet, is_position
 from logitkit.io._source import named_errors
 from logitkit.io._table import choose_columns, holes_in, labels_of
 
 _TABLE_OPTIONS = ("columns", "drop", "categorical", "numeric", "reference")
-
-
-@dataclass
-class Lesson:
-    """The rest is for tables: their features' `columns`, and `extras` that are no features."""
-
-    X: Any
-    y: Array
-    origin: Origin
-    notes: list[str] = field(default_factory=list)
-    columns: list[Column] = field(default_factory=list)
-    reference: dict[str, str] | None = None
-    extras: list[Array | None] = field(default_factory=list)
 
 
 def read_lesson(
@@ -49,14 +38,19 @@ def read_lesson(
             raise ValueError("it must be a table, not an array")
         if given := [name for name in _TABLE_OPTIONS if getattr(arguments, name)]:
             raise ValueError(f"it is no table, so --{given[0]} does not apply")
+        X: Any
         if isinstance(data, bytes):
             X, y, zero_based = parse_libsvm(data, None, None, arguments.n_jobs)
-            lesson = Lesson(X, y, Origin(zero_based=zero_based))
+            origin = Origin(zero_based=zero_based)
         else:
-            column = arguments.target if is_position(arguments.target) else None
-            lesson = Lesson(*_files.array_labels(data, arguments), Origin(target=column))
-        _check_labels(lesson.y, "the label")
-        return lesson
+            origin = Origin(target=arguments.target if is_position(arguments.target) else None)
+            if data.nbytes > _spill.LARGE_BYTES and is_mapped(data):
+                return _large_array.read(*_files.label_views(data, arguments), origin)
+            X, y = _files.array_labels(data, arguments)
+            # Only what is in memory may be repacked.
+            X = X.copy("K") if is_mapped(X) else X
+        check_labels(y, "the label")
+        return Lesson(X, y, origin)
 
 
 def _from_table(
@@ -69,53 +63,95 @@ def _from_table(
         raise ValueError(f"name the column of the labels with --target: {choices}")
     target = sheet.find(arguments.target)
     others = [None if name is None else sheet.find(name) for name, _ in extras]
-    features, kinds, wanted = _choose_columns(sheet, arguments, target, others)
-    pairs = zip(others, extras, strict=True)
-    table = sheet.read({at: kind for at, (_, kind) in pairs if at is not None} | kinds)
-    name, notes = sheet.names[target], sheet.notes
-    columns, reasons = [], dict[str, list[str]]()
-    for place in features:
-        column = Column.of(sheet.names[place], table[sheet.names[place]])
+    kinds, wanted = _choose_columns(sheet, arguments, target, others)
+    if isinstance(sheet, ParquetSheet) and sheet.size > _spill.LARGE_BYTES and not complete:
+        lesson = _in_batches(sheet, kinds, target, wanted)
+    else:
+        more = {at: kind for at, (_, kind) in zip(others, extras, strict=True) if at is not None}
+        table = sheet.read(more | kinds)
+        needed = [sheet.names[at] for at in (target, *more)]
+        lesson, table = _at_once(sheet, table, kinds, target, wanted, needed, complete)
+        lesson.extras = [
+            None if at is None else labels_of(table[sheet.names[at]])[0] for at in others
+        ]
+    name, used = sheet.names[target], [column.name for column in lesson.columns]
+    lesson.notes = sheet.notes + [
+        f"read {mixed!r} as categories: it is mostly numbers, but has many words, such as {word}"
+        for mixed, word in sheet.mixed.items()
+        if mixed in (*used, name)
+    ]
+    settled = {sheet.names[at] for at, kind in kinds.items() if kind is not Kind.AUTO}
+    lesson.notes += _doubts(lesson.columns, settled, sheet.padded)
+    decimal_comma = "," in (sheet.dialect.decimal or sheet.proven)
+    lesson.origin = Origin(sheet.names, sheet.has_header, name, decimal_comma)
+    lesson.reference = _references(sheet, arguments.reference, lesson.columns)
+    return lesson
+
+
+def _at_once(
+    sheet: Sheet,
+    table: Any,
+    kinds: dict[int, Kind],
+    target: int,
+    wanted: set[int],
+    needed: list[str],
+    complete: bool,
+) -> tuple[Lesson, Any]:
+    """The table comes back without the rows that lack a `needed` column."""
+    found = {at: Column.of(sheet.names[at], table[sheet.names[at]]) for at in kinds if at != target}
+    columns = list(_features(found, wanted, sheet.notes).values())
+    used = [column.name for column in columns]
+    needed = list(dict.fromkeys([*needed, *used * complete]))
+    if (kept := _complete_rows(table, needed, sheet.notes)) is not None:
+        table = table.filter(kept)
+        columns = [Column.of(column, table[column]) for column in used]
+    y = labels_of(table[sheet.names[target]])[0]
+    _check_target(sheet, target, kinds[target], y)
+    return Lesson(table.select(used), y, Origin(), columns=columns), table
+
+
+def _in_batches(
+    sheet: ParquetSheet, kinds: dict[int, Kind], target: int, wanted: set[int]
+) -> Lesson:
+    table = LargeTable(sheet, kinds, target, partial(_check_target, sheet, target, kinds[target]))
+    columns = _features(
+        {at: table.columns[at] for at in kinds if at != target}, wanted, sheet.notes
+    )
+    if lacking := sheet.n_rows - table.n_rows:
+        sheet.notes.append(_left_out(lacking, sheet.n_rows, {sheet.names[target]: lacking}))
+    X = table, list(columns)
+    return LargeLesson(X, table.y_sample, Origin(), columns=list(columns.values()))
+
+
+def _check_target(
+    sheet: Sheet, target: int, kind: Kind, y: Array, repeats: Array | None = None
+) -> None:
+    check_labels(y, f"the target {sheet.names[target]!r}", kind is Kind.CATEGORY, repeats)
+
+
+def _features(found: dict[int, Column], wanted: set[int], notes: list[str]) -> dict[int, Column]:
+    """The columns to learn from. A note names the others."""
+    columns, reasons = {}, dict[str, list[str]]()
+    for place, column in found.items():
         reason = _screening.why_not_a_feature(column)
+        if reason and place in wanted and column.too_many:
+            raise ValueError(f"column {column.name!r} has too many levels for so large a file")
         if reason and (place not in wanted or column.values is None):
             reasons.setdefault(reason, []).append(column.name)
         else:
-            columns.append(column)
+            columns[place] = column
     left_out = "; ".join(f"{_words.listed(names)} ({why})" for why, names in reasons.items())
     if not columns:
         raise ValueError(f"no column is left to learn from, without {left_out}")
     if left_out:
         notes.append(f"left out {left_out}. To use one, name it in --numeric or --categorical")
-    used = [column.name for column in columns]
-    needed = [name, *(sheet.names[at] for at in others if at is not None), *used * complete]
-    if (kept := _complete_rows(table, list(dict.fromkeys(needed)), notes)) is not None:
-        table = table.filter(kept)
-        columns = [Column.of(column, table[column]) for column in used]
-    y = labels_of(table[name])[0]
-    _check_labels(y, f"the target {name!r}", kinds[target] is Kind.CATEGORY)
-    notes += [
-        f"read {mixed!r} as categories: it is mostly numbers, but has many words, such as {word}"
-        for mixed, word in sheet.mixed.items()
-        if mixed in (*used, name)
-    ]
-    notes += _doubts(
-        columns, {sheet.names[at] for at, k in kinds.items() if k is not Kind.AUTO}, sheet.padded
-    )
-    return Lesson(
-        table.select(used),
-        y,
-        Origin(sheet.names, sheet.has_header, name, "," in (sheet.dialect.decimal or sheet.proven)),
-        notes,
-        columns,
-        _references(sheet, arguments.reference, columns),
-        [None if at is None else labels_of(table[sheet.names[at]])[0] for at in others],
-    )
+    return columns
 
 
 def _choose_columns(
     sheet: Sheet, arguments: Namespace, target: int, others: list[int | None]
-) -> tuple[list[int], dict[int, Kind], set[int]]:
-    """The features; how to read them and the target; and those that the user asked for."""
+) -> tuple[dict[int, Kind], set[int]]:
+    """How to read the features and the target; and the features that the user asked for."""
     only, dropped, categorical, numeric = (
         _files.places(sheet, getattr(arguments, option)) for option in _TABLE_OPTIONS[:4]
     )
@@ -123,7 +159,7 @@ def _choose_columns(
     chosen = dict.fromkeys(numeric, Kind.NUMBER) | dict.fromkeys(categorical, Kind.CATEGORY)
     no_features = {at for at in others if at is not None and at not in (target, *only)}
     kinds = choose_columns(sheet, target, {*dropped, *no_features}, chosen, only)
-    return [at for at in kinds if at != target], kinds, {*only, *chosen}
+    return kinds, {*only, *chosen}
 
 
 def _split_pair(sheet: Sheet, pair: str) -> tuple[int, str]:
@@ -146,46 +182,19 @@ def _references(sheet: Sheet, pairs: list[str], columns: list[Column]) -> dict[s
 def _complete_rows(table: Any, names: list[str], notes: list[str]) -> Array | None:
     """A mask, or None if no row lacks any of these columns."""
     holes = {name: holes_in(table[name]) for name in names}
-    counts = [f"{name!r} ({hole.sum():,})" for name, hole in holes.items() if hole.any()]
+    counts = {name: int(hole.sum()) for name, hole in holes.items() if hole.any()}
     if not counts:
         return None
     lacking = np.logical_or.reduce(list(holes.values()))
-    if lacking.all():
-        raise ValueError(f"every row has a missing value, in {', '.join(counts)}")
-    notes.append(
-        f"left out {lacking.sum():,} of {len(lacking):,} rows for a missing value in "
-        + ", ".join(counts)
-    )
+    notes.append(_left_out(lacking.sum(), len(lacking), counts))
     return np.asarray(~lacking)
 
 
-def _check_labels(y: Array, subject: str, insisted: bool = False) -> None:
-    if y.dtype.kind == "f":
-        row = int((y != y.round()).argmax())
-        raise ValueError(
-            f"{subject} is missing in row {row + 1} of the data"
-            if np.isnan(y[row])
-            else f"{subject} has fractional values, such as {y[row]:g}. Logistic regression "
-            "predicts classes, not quantities"
-        )
-    found, numbers = encode(y)
-    classes = found.tolist()
-    if len(classes) < 2:
-        raise ValueError(f"{subject} is always {classes[0]!r}, but two classes are needed")
-    if insisted:
-        return
-    advice = "If they are classes as they stand, name the column in --categorical"
-    if len(classes) > max(20, len(y) / 3):
-        raise ValueError(
-            f"{subject} has {len(classes):,} different values in {len(y):,} rows, like a quantity "
-            f"or an identifier. {advice}"
-        )
-    if alike := _screening.look_alikes(classes):
-        raise ValueError(
-            f"{subject} has {_words.listed(alike)}, which look like one class. {advice}"
-        )
-    if lone := found[np.bincount(numbers) == 1].tolist():
-        tell("warning", f"{subject} is {_words.listed(lone)} in just one row; is that a slip?")
+def _left_out(lacking: int, rows: int, counts: dict[str, int]) -> str:
+    where = ", ".join(f"{name!r} ({count:,})" for name, count in counts.items())
+    if lacking == rows:
+        raise ValueError(f"every row has a missing value, in {where}")
+    return f"left out {lacking:,} of {rows:,} rows for a missing value in {where}"
 
 
 def _doubts(columns: list[Column], settled: set[str], padded: set[str]) -> list[str]:

@@ -15,15 +15,20 @@ _ID_NAME = re.compile(
 )
 _CODE_NAME = re.compile(r"(?i)(zip|postal|code|type|category|region|status|[\W_]id)$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d$")
-_SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 20_000
 
 
 class Column(NamedTuple):
-    """Numbers, or the codes of `levels`, with NaN for what is missing. Other types have neither."""
+    """Numbers, or the codes of `levels`, with NaN for what is missing. Other types have neither.
+
+    Of a large table they are a sample. It stands for so many `rows`, or its levels are `too_many`.
+    """
 
     name: str
     values: Array | None
     levels: list[Any] | None
+    rows: int = 0
+    too_many: bool = False
 
     @classmethod
     def of(cls, name: str, cells: Any) -> "Column":
@@ -47,7 +52,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, values: Array) -> "Sample":
-        known = values[:: len(values) // _SAMPLE_ROWS + 1]
+        known = values[:: len(values) // SAMPLE_ROWS + 1]
         known = known[known == known]
         ordered = np.sort(known)
         distinct = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(known))
@@ -63,16 +68,20 @@ def why_not_a_feature(column: Column) -> str | None:
         distinct = np.count_nonzero(np.bincount(codes))
         if distinct > 2 and all(_DATE.match(str(level)) for level in levels[:20]):
             return "dates"
-        if 2 * distinct > len(codes) and distinct >= min(20, max(0.9 * len(values), 5)):
-            spaced = sum(" " in str(level) for level in levels[:20]) > 10
-            return f"{'free text' if spaced else 'identifiers'}, {distinct:,} different values"
+        kind = "free text" if sum(" " in str(one) for one in levels[:20]) > 10 else "identifiers"
+        if column.too_many:
+            return f"{kind}, too many different values"
+        mostly_distinct = 2 * distinct > max(len(codes), column.rows)
+        if mostly_distinct and distinct >= min(20, max(0.9 * len(values), 5)):
+            return f"{kind}, {distinct:,} different values"
     sample = Sample.of(values)
     if sample.distinct < 2:
         missing = np.count_nonzero(values != values)
         if missing == len(values) or not (missing or (values != values[0]).any()):
             return "empty" if missing else "constant"
     if levels is None and sample.whole and len(sample.known) >= 5:
-        return _why_identifier(column.name, sample, int(np.count_nonzero(values == values)))
+        rows = column.rows or int(np.count_nonzero(values == values))
+        return _why_identifier(column.name, sample, rows)
     return None
 
 

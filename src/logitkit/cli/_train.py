@@ -1,6 +1,8 @@
 """The command `train`."""
 
+import functools
 import math
+import operator
 import sys
 from argparse import Namespace
 from dataclasses import asdict
@@ -11,16 +13,20 @@ import numpy as np
 
 import logitkit as lk
 from logitkit import _words
+from logitkit._chunks.spread import Spread
+from logitkit._core import count_values
 from logitkit._design import Design
 from logitkit._estimators import schemes, settings
 from logitkit._estimators.given import Given
 from logitkit._runtime import Workers
-from logitkit._storage import Array
-from logitkit.cli import _figure, _files, _options, _screening
-from logitkit.cli._learning import Lesson, read_lesson
+from logitkit._storage import Array, rows_in, spans
+from logitkit.cli import _figure, _files, _options
+from logitkit.cli._learning import read_lesson
+from logitkit.cli._lesson import Lesson
 from logitkit.cli._output import check_writable, say, sentence
 from logitkit.cli._terms import Terms, classes_line, strongest
 from logitkit.cli._trial import Trial, held_out, try_out
+from logitkit.io._source import named_errors
 from logitkit.plot._calibration import forecasts
 
 # A model file remembers the standard deviations of this many terms.
@@ -67,13 +73,14 @@ def _run(arguments: Namespace) -> None:
     _check_options(arguments)
     lesson = read_lesson(arguments)
     model = lk.LogisticRegression(**_settings(arguments, lesson))
-    given = Given.check(model, lesson.X, lesson.y)
+    with named_errors(_files.source_of(arguments.file)):
+        given = lesson.given(model)
     model.class_weight = _class_weight(arguments.class_weight, given.classes)
     origin = lesson.origin
     origin.event = _files.event_of(arguments.positive, given.classes)
     report = _introduction(arguments.file, lesson, given, model)
 
-    held = held_out(given.numbers, arguments.test_size, arguments.seed)
+    held = held_out(given, arguments.test_size, arguments.seed)
     if arguments.plot and not len(held):
         raise ValueError("--plot needs held-out rows, but --test-size leaves none")
     trial = try_out(model, given, held, arguments.cv)
@@ -90,7 +97,7 @@ def _run(arguments: Namespace) -> None:
     )
     terms = Terms.of(model, arguments.top).as_lines(model.coef_.shape[1])
     say(*report, *trial.lines, "", *terms, "")
-    say(f"Fitted to all {len(lesson.y):,} rows with C={model.C:.4g}, and {saved}.")
+    say(f"Fitted to all {len(given.numbers):,} rows with C={model.C:.4g}, and {saved}.")
 
 
 def _plot(
@@ -167,7 +174,7 @@ def _introduction(
         notes.append(f"standardised {'every term' if model.rescale == 'std' else 'the numbers'}")
     elif model.rescale is not None:
         notes.append(f"rescaled the numbers by {model.rescale:.4g}")
-    if lesson.columns and (leaks := _screening.giveaways(lesson.columns, given.numbers)):
+    if leaks := lesson.leaks(given):
         notes.append(
             f"warning: {_words.listed(leaks, 5)} alone nearly gives the target away. If that is "
             "not known when you predict, it is a leak: leave it out with --drop"
@@ -175,7 +182,7 @@ def _introduction(
     return [
         f"Read {rows:,} rows from {name}; using {_words.counted(columns, 'column')} as "
         f"{_words.counted(terms, 'term')}.",
-        classes_line(given.classes, lesson.origin, np.bincount(given.numbers)),
+        classes_line(given.classes, lesson.origin, count_values(given.numbers, len(given.classes))),
         *map(sentence, notes),
     ]
 
@@ -183,6 +190,8 @@ def _introduction(
 def _deviations(model: lk.LogisticRegression, given: Given) -> tuple[list[int], list[float]]:
     """The strongest terms, and their standard deviations."""
     with Workers(model.n_jobs) as workers:
-        deviations = np.sqrt(Design(given.data, workers, single=False).mean_and_variance(None)[1])
+        parts = (rows_in(given.data, span) for span in spans(len(given.numbers), 2**20))
+        spreads = (Spread.of(Design(part, workers, single=False, centred=False)) for part in parts)
+        deviations = np.sqrt(functools.reduce(operator.add, spreads).variances)
     terms = strongest(model.coef_ * deviations, _MOST_DEVIATIONS)
     return terms.tolist(), deviations[terms].tolist()

@@ -8,11 +8,15 @@ import numpy as np
 
 import logitkit as lk
 from logitkit._core import Output
+from logitkit._estimators import inputs
 from logitkit._estimators.given import Given
 from logitkit._estimators.scoring import HeldOut
 from logitkit._runtime import Workers
-from logitkit._storage import Array
-from logitkit.cli import _files, _scores
+from logitkit._storage import Array, spans
+from logitkit.cli import _files, _scores, _spill
+
+# Of a streamed file: the most held-out rows x classes, and the rows that are split at a time.
+_MOST_SCORED, _PIECE = 10**6, 2**19
 
 
 class Trial(NamedTuple):
@@ -25,9 +29,18 @@ class Trial(NamedTuple):
     truth: Array = np.zeros(0)
 
 
-def held_out(truth: Array, share: float, seed: int) -> Array:
-    """That share of each class, but never its last row."""
-    shuffled, counts = np.random.default_rng(seed).permutation(len(truth)), np.bincount(truth)
+def held_out(given: Given, share: float, seed: int) -> Array:
+    """That share of each class, but never its last row. Of a streamed file, a bounded number."""
+    truth, random = given.numbers, np.random.default_rng(seed)
+    if not inputs.is_tall_map(given.data):
+        return _stratified(truth, share, random)
+    share = min(share, max(_MOST_SCORED // len(given.classes), 10_000) / len(truth))
+    parts = spans(len(truth), _PIECE)
+    return np.concatenate([part.start + _stratified(truth[part], share, random) for part in parts])
+
+
+def _stratified(truth: Array, share: float, random: np.random.Generator) -> Array:
+    shuffled, counts = random.permutation(len(truth)), np.bincount(truth)
     by_class = np.split(shuffled[truth[shuffled].argsort(kind="stable")], counts.cumsum()[:-1])
     return np.sort(
         np.concatenate([own[: min(round(share * len(own)), len(own) - 1)] for own in by_class])
@@ -52,8 +65,7 @@ def try_out(model: lk.LogisticRegression, given: Given, held: Array, folds: int 
 
 
 def _fit_without(held: Array, given: Given, model: lk.LogisticRegression, folds: int | None) -> Any:
-    options, weights = model.get_params(), np.ones(len(given.numbers))
-    weights[held] = 0
+    options = model.get_params()
     trial: Any = lk.LogisticRegression(**options)
     if folds is not None:
         shared = {
@@ -66,4 +78,17 @@ def _fit_without(held: Array, given: Given, model: lk.LogisticRegression, folds:
         # The fit to all rows tells of these, if they hold there.
         warnings.simplefilter("ignore", lk.CollinearityWarning)
         warnings.simplefilter("ignore", lk.SeparationWarning)
-        return trial._fit_given(given._replace(weights=weights if len(held) else None))
+        return trial._fit_given(
+            given._replace(weights=_weights(given, held) if len(held) else None)
+        )
+
+
+def _weights(given: Given, held: Array) -> Array:
+    def of_span(span: slice) -> Array:
+        weights = np.ones(span.stop - span.start)
+        weights[held[slice(*held.searchsorted([span.start, span.stop]))] - span.start] = 0
+        return weights
+
+    if inputs.is_tall_map(given.data):
+        return _spill.vector(map(of_span, spans(len(given.numbers), _PIECE)), float)
+    return of_span(slice(0, len(given.numbers)))

@@ -38,12 +38,13 @@ class Kind(enum.Enum):
 class Cells:
     """A column of text. The work is done once for each distinct value."""
 
-    def __init__(self, name: str, column: Any) -> None:
+    def __init__(self, name: str, column: Any, rows: Array | None = None) -> None:
+        """`rows` are the cells' numbers in the file, if they are not all of it."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
         encoded = pc.dictionary_encode(column.cast("large_string").combine_chunks())
-        self.name, self.codes = name, encoded.indices.to_numpy()
+        self.name, self.codes, self._rows = name, encoded.indices.to_numpy(), rows
         values = encoded.dictionary
         if not np.asarray(pc.string_is_ascii(values)).all():
             # Asked to compose accents, older versions of Arrow take them apart.
@@ -105,7 +106,8 @@ class Cells:
 
     def example(self, among: Array) -> str:
         row = int(among[self.codes].argmax())
-        return f"{self.values[self.codes[row]].as_py()!r} in row {row + 1} of the data"
+        number = 1 + (row if self._rows is None else self._rows[row])
+        return f"{self.values[self.codes[row]].as_py()!r} in row {number} of the data"
 
     def marked(self, mark: str) -> Array:
         import pyarrow.compute as pc

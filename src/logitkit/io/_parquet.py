@@ -1,38 +1,76 @@
 """Parquet, through Arrow."""
 
-from contextlib import suppress
-from typing import Any
+import copy
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
 
+from logitkit._lazy import lazy
+from logitkit._storage import Array
 from logitkit.io._cells import Kind
 from logitkit.io._sheet import Dialect, Sheet, distinct_names
 
 MAGIC = b"PAR1"
+_BATCH_BYTES = 2**23
+
+
+def is_parquet(content: Any) -> bool:
+    return bool(content[:4] == MAGIC and b"\0" in content[:1000])
 
 
 class ParquetSheet(Sheet):
+    """`size` is about the bytes that the cells take once they are read."""
+
     typed = True
 
-    def __init__(self, content: bytes, dialect: Dialect, max_bytes: int) -> None:
+    def __init__(self, content: Any, dialect: Dialect, max_bytes: int) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         super().__init__(dialect)
-        try:
-            file = pq.ParquetFile(pa.BufferReader(content))
-            cells = file.metadata.num_rows * file.metadata.num_columns
-            if cells > max_bytes // 4:
-                raise ValueError(f"it claims {cells:,} cells, over a quarter of max_bytes")
-            self.table = _index_first(file.read())
-        except (OSError, pa.ArrowException) as error:
-            raise ValueError(f"the Parquet data is cut off or damaged ({error})") from None
-        self.names = distinct_names(self.table.column_names)
+        with _damage_named():
+            self._file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
+            about, schema = self._file.metadata, self._file.schema_arrow
+            stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+        self.n_rows, self._cells = about.num_rows, about.num_rows * about.num_columns
+        self.size, self._max_bytes = max(stored, 8 * self._cells), max_bytes
+        self._order = _index_first(schema)
+        self.fields = [schema.field(at) for at in self._order]
+        self.names = distinct_names(field.name for field in self.fields)
+
+    @lazy
+    def _stored(self) -> dict[int, Any]:
+        if self._cells > self._max_bytes // 4:
+            raise ValueError(f"it claims {self._cells:,} cells, over a quarter of max_bytes")
+        with _damage_named():
+            table = self._file.read()
+        return {place: table.column(at) for place, at in enumerate(self._order)}
+
+    def batches(self, places: Collection[int]) -> Iterator[dict[int, Any]]:
+        """Some columns, as they are stored, a few rows at a time."""
+        names = {place: self.fields[place].name for place in places}
+        rows = min(max(_BATCH_BYTES * self.n_rows // self.size, 1000), 2**18)
+        with _damage_named():
+            for batch in self._file.iter_batches(rows, columns=list(names.values())):
+                if batch.num_columns != len(names):
+                    raise ValueError("two of its columns have the same name")
+                yield {place: batch.column(name) for place, name in names.items()}
+
+    def of_cells(self, cells: dict[int, Any], rows: dict[int, Array]) -> Self:
+        """A sheet of other `cells` for some columns, which come from those `rows` of the file."""
+        import pyarrow as pa
+
+        part = copy.copy(self)
+        vars(part)["_stored"] = {place: pa.chunked_array([own]) for place, own in cells.items()}
+        part.row_numbers = rows
+        return part
 
     def _columns(self, kinds: dict[int, Kind]) -> list[Any]:
         import pyarrow as pa
         import pyarrow.compute as pc
 
         def prepared(place: int, kind: Kind) -> Any:
-            column, types = self.table.column(place), pa.types
+            column, types = self._stored[place], pa.types
             declared = types.is_dictionary(column.type)
             others = types.is_temporal, types.is_nested, types.is_binary
             if kind is Kind.NUMBER and any(is_other(column.type) for is_other in others):
@@ -40,10 +78,7 @@ class ParquetSheet(Sheet):
                 raise ValueError(f"column {name!r} must hold numbers, not {column.type}")
             if types.is_nested(column.type) or (declared and kind is Kind.AUTO):
                 return column
-            worded = "string" in str(column.type) or (
-                kind is Kind.LABEL and column.type == "binary"
-            )
-            if declared or worded or kind in (Kind.CATEGORY, Kind.TEXT, Kind.VERBATIM):
+            if is_text(column.type, kind):
                 return pc.fill_null(column.cast("string"), "" if kind is Kind.VERBATIM else "\\N")
             inexact = types.is_decimal(column.type) or types.is_null(column.type)
             return column.cast("float64") if inexact else column
@@ -51,9 +86,33 @@ class ParquetSheet(Sheet):
         return [prepared(*item) for item in kinds.items()]
 
 
-def _index_first(table: Any) -> Any:
+def is_text(stored: Any, kind: Kind) -> bool:
+    """Whether a column of a `stored` type is read as text."""
+    import pyarrow as pa
+
+    if pa.types.is_nested(stored):
+        return False
+    worded = "string" in str(stored) or (kind is Kind.LABEL and stored == "binary")
+    asked = kind in (Kind.CATEGORY, Kind.TEXT, Kind.VERBATIM)
+    return bool(worded or asked or pa.types.is_dictionary(stored))
+
+
+@contextmanager
+def _damage_named() -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException) as error:
+        raise ValueError(f"the Parquet data is cut off or damaged ({error})") from None
+
+
+def _index_first(schema: Any) -> list[int]:
     """As in a CSV file. pandas stores its index last, where the target is often looked for."""
+    places, names = list(range(len(schema))), schema.names
     with suppress(LookupError, TypeError, ValueError):
-        index, names = table.schema.pandas_metadata["index_columns"], table.column_names
-        return table.select(sorted(range(len(names)), key=lambda at: names[at] not in index))
-    return table
+        index = schema.pandas_metadata["index_columns"]
+        return sorted(places, key=lambda at: names[at] not in index)
+    return places

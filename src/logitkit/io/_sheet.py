@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit import _words
 from logitkit._numerals import PATTERNS
+from logitkit._storage import Array
 from logitkit.io._cells import Cells, Kind
 
 _AS_CATEGORIES = (
@@ -55,6 +56,8 @@ class Sheet:
         self.padded: set[str] = set()
         # The decimal marks that some column can only be read by.
         self.proven: set[str] = set()
+        # For a column that is only a part of the file's, the numbers of its rows there.
+        self.row_numbers: dict[int, Array] = {}
 
     def find(self, column: str | int) -> int:
         """The position of a column, given by its name in any letter case, or by its position."""
@@ -80,6 +83,12 @@ class Sheet:
         """An Arrow table of the columns at some positions."""
         import pyarrow as pa
 
+        columns = self.read_columns(kinds)
+        return pa.table(list(columns.values()), [self.names[place] for place in columns])
+
+    def read_columns(self, kinds: dict[int, Kind]) -> dict[int, Any]:
+        import pyarrow as pa
+
         columns = dict(zip(kinds, self._columns(kinds), strict=True))
         if not len(next(iter(columns.values()))):
             raise ValueError("it has a header, but no rows")
@@ -87,7 +96,7 @@ class Sheet:
         for place, kind in kinds.items():
             if kind is Kind.VERBATIM or columns[place].type != pa.string():
                 continue
-            cells = Cells(self.names[place], columns[place])
+            cells = Cells(self.names[place], columns[place], self.row_numbers.get(place))
             guessed = kind in (Kind.AUTO, Kind.LABEL)
             if guessed and cells.are_padded():
                 self.padded.add(cells.name)
@@ -113,9 +122,10 @@ class Sheet:
             names = [
                 c.name for at, c in numbers.items() if marks[at] == "," and c.marked(sign).any()
             ]
-            if names and not self.dialect.decimal:
-                self.notes.append(f"read {meaning} in {_words.listed(names)}")
-        return pa.table(list(columns.values()), [self.names[place] for place in columns])
+            note = f"read {meaning} in {_words.listed(names)}"
+            if names and not self.dialect.decimal and note not in self.notes:
+                self.notes.append(note)
+        return {at: pa.chunked_array(getattr(own, "chunks", [own])) for at, own in columns.items()}
 
     def _decimal_mark(self, cells: Cells) -> str:
         if self.dialect.decimal:

@@ -70,9 +70,9 @@ def read_table(
         return table.drop_columns([name]), y
 
 
-def open_sheet(content: bytes, dialect: Dialect, expected: Expected, max_bytes: int) -> Sheet:
+def open_sheet(content: Any, dialect: Dialect, expected: Expected, max_bytes: int) -> Sheet:
     require("tables", "reading tables needs pyarrow", "pyarrow.csv")
-    if content.startswith(_parquet.MAGIC) and b"\0" in content[:1000]:
+    if _parquet.is_parquet(content):
         return _parquet.ParquetSheet(content, dialect, max_bytes)
     return TextSheet(content, dialect, expected)
 

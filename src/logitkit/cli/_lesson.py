@@ -1,0 +1,71 @@
+"""Rows to learn from, with a note of each choice that was made, and the check of their labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from logitkit import _words
+from logitkit._estimators.given import Given
+from logitkit._estimators.labels import encode
+from logitkit._storage import Array
+from logitkit.cli import _screening
+from logitkit.cli._origin import Origin
+from logitkit.cli._output import tell
+from logitkit.cli._screening import Column
+
+
+@dataclass
+class Lesson:
+    """The rest is for tables: their features' `columns`, and `extras` that are no features."""
+
+    X: Any
+    y: Array
+    origin: Origin
+    notes: list[str] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+    reference: dict[str, str] | None = None
+    extras: list[Array | None] = field(default_factory=list)
+
+    def given(self, model: Any) -> Given:
+        return Given.check(model, self.X, self.y)
+
+    def leaks(self, given: Given) -> list[str]:
+        return _screening.giveaways(self.columns, given.numbers) if self.columns else []
+
+
+def check_whole(y: Array, subject: str, first: int = 0) -> None:
+    """Of labels from the row numbered `first` on."""
+    if y.dtype.kind == "f":
+        row = int((y != y.round()).argmax())
+        raise ValueError(
+            f"{subject} is missing in row {first + row + 1} of the data"
+            if np.isnan(y[row])
+            else f"{subject} has fractional values, such as {y[row]:g}. Logistic regression "
+            "predicts classes, not quantities"
+        )
+
+
+def check_labels(
+    y: Array, subject: str, insisted: bool = False, repeats: Array | None = None
+) -> None:
+    """Each label stands for one row, or for so many `repeats`."""
+    check_whole(y, subject)
+    found, numbers = encode(y)
+    classes, counts = found.tolist(), np.bincount(numbers, repeats)
+    if len(classes) < 2:
+        raise ValueError(f"{subject} is always {classes[0]!r}, but two classes are needed")
+    if insisted:
+        return
+    advice = "If they are classes as they stand, name the column in --categorical"
+    if len(classes) > max(20, counts.sum() / 3):
+        raise ValueError(
+            f"{subject} has {len(classes):,} different values in {counts.sum():,.0f} rows, like a "
+            f"quantity or an identifier. {advice}"
+        )
+    if alike := _screening.look_alikes(classes):
+        raise ValueError(
+            f"{subject} has {_words.listed(alike)}, which look like one class. {advice}"
+        )
+    if lone := found[counts == 1].tolist():
+        tell("warning", f"{subject} is {_words.listed(lone)} in just one row; is that a slip?")
