@@ -4,7 +4,20 @@ import argparse
 import sys
 
 import logitkit as lk
-from bench import descent, files, fit, frames, inference, paths, predict, recipes, report, schemes
+from bench import (
+    descent,
+    files,
+    fit,
+    frames,
+    inference,
+    paths,
+    predict,
+    recipes,
+    report,
+    scale,
+    schemes,
+    sweep,
+)
 from bench.data import MissingDataError
 
 # The title of each group's error column, and its cases.
@@ -21,6 +34,8 @@ GROUPS = {
     "files": ("Outputs differ by", files.CASES),
     "inference": ("Errors differ by", inference.CASES),
     "schemes": ("Test error", schemes.CASES),
+    "scale": ("Gap to optimum", scale.CASES),
+    "sweep": ("Gap or difference", sweep.CASES),
 }
 
 

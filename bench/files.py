@@ -1,92 +1,34 @@
 """The `files` group: whole commands against whole scripts, the LIBSVM reader, and the import."""
 
-import gzip
-import pickle
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 import logitkit as lk
 from bench import data
+from bench.commands import DENSE, race_train
+from bench.data import Labelled
 from bench.measure import best_time
-from bench.problems import Problem, objective
 from bench.report import Case, Options, Row, start_row
 
-_SCRIPT = """
-import pickle, sys
-import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
-X = pd.read_csv(sys.argv[1])
-y = X.pop(X.columns[-1])
-X = StandardScaler(copy=False).fit_transform(X.to_numpy("{dtype}"))
-model = LogisticRegression(solver="{solver}", tol={tol}, max_iter=10_000).fit(X, y)
-with open(sys.argv[2], "wb") as file:
-    pickle.dump(model, file)
-"""
-_TOLERANCES = [step * 10.0**power for power in range(-2, -9, -1) for step in (5, 2, 1)]
+
+def _covertype(binary: bool, _: int) -> Labelled:
+    X, y = data.covertype()
+    return X, 1 * (y == 2) if binary else y
 
 
-def _python(*arguments: Any) -> None:
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-
-
-def _write_covertype(path: Path, binary: bool, _: int) -> None:
-    text = gzip.decompress(data.locate("covertype/covtype.csv.gz").read_bytes())
-    for label in b"34567" * binary:
-        text = text.replace(b",%c\n" % label, b",1\n")
-    path.write_bytes(text)
-
-
-def _write_measurements(path: Path, binary: bool, seed: int) -> None:
+def _measurements(binary: bool, seed: int) -> Labelled:
     """Correlated decimals."""
-    import pandas as pd
-
     random = np.random.default_rng(seed)
     n, p = 300_000 + 31_000 * seed, 30 + seed
     X = random.normal(size=(n, p)) @ (np.eye(p) + random.normal(size=(p, p)) / 4)
     scores = X @ random.normal(size=(p, 2 if binary else 4)) / 8
-    labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
-    pd.DataFrame(X.round(4)).add_prefix("m").assign(label=labels).to_csv(path, index=False)
-
-
-def race_command(
-    write: Any, binary: bool, settings: list[tuple[str, str, float]], options: Options
-) -> Row:
-    """Each of the peer's `settings` is a solver, a dtype and the tolerance to start from."""
-    with tempfile.TemporaryDirectory() as folder:
-        table, ours, theirs = (Path(folder, name) for name in ("a.csv", "a.npz", "a.pickle"))
-        write(table, binary, options.seed)
-        train = partial(_python, "-m", "logitkit", "train", table, "--target", -1, "-o", ours)
-        row = Row(best_time(train, least=3)[0], 0, table.stat().st_size, must=2)
-        if not options.peers:
-            return row
-        cells = np.loadtxt(table, delimiter=",", skiprows=1)
-        X, model = cells[:, :-1], lk.load(ours)
-        case = [Problem(data.standardised(X), cells[:, -1].astype(int))]
-        value = objective(
-            case, [(model.coef_ * X.std(0), model.intercept_ + model.coef_ @ X.mean(0))]
-        )
-        for solver, dtype, loosest in settings:
-            for tol in (tol for tol in _TOLERANCES if tol <= loosest):
-                script = _SCRIPT.format(solver=solver, dtype=dtype, tol=tol)
-                seconds = best_time(partial(_python, "-c", script, table, theirs))[0]
-                if seconds > (row.peer_seconds or np.inf):
-                    break
-                peer = pickle.loads(theirs.read_bytes())
-                excess = objective(case, [(peer.coef_, peer.intercept_)]) / value - 1
-                row.correct &= excess > -1e-6
-                if excess < 1e-6:
-                    row.peer = f"pandas, scikit-learn {solver}, {dtype}, tol {tol:g}"
-                    row.peer_seconds, row.error = seconds, abs(excess)
-                    break
-    return row
+    return X.round(4), (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
 
 
 def race_libsvm(form: str, options: Options) -> Row:
@@ -132,20 +74,14 @@ def time_import(_: Options) -> Row:
     )
 
 
-_EVERY = [
-    ("newton-cholesky", "float64", 1e-3),
-    ("newton-cholesky", "float32", 1e-3),
-    ("lbfgs", "float32", 1e-3),
-    ("newton-cg", "float32", 1e-3),
-]
 CASES: dict[str, Case] = {
     # The `fit` group's search found that no other solver gets there sooner.
     "train-covertype": partial(
-        race_command, _write_covertype, False, [("newton-cholesky", "float64", 2e-6)]
+        race_train, partial(_covertype, False), "csv", [("newton-cholesky", "float64", 2e-6)]
     ),
-    "train-covertype-binary": partial(race_command, _write_covertype, True, _EVERY),
-    "train-measurements": partial(race_command, _write_measurements, False, _EVERY),
-    "train-measurements-binary": partial(race_command, _write_measurements, True, _EVERY),
+    "train-covertype-binary": partial(race_train, partial(_covertype, True), "csv", DENSE),
+    "train-measurements": partial(race_train, partial(_measurements, False), "csv", DENSE),
+    "train-measurements-binary": partial(race_train, partial(_measurements, True), "csv", DENSE),
     "libsvm-17-digits": partial(race_libsvm, "{!r}"),
     "libsvm-6-digits": partial(race_libsvm, "{:.6g}"),
     "libsvm-ones": partial(race_libsvm, "1"),

@@ -123,3 +123,37 @@ def plain(seed: int, storage: str, rows: int, columns: int, classes: int) -> Lab
         X = rng.standard_normal((rows, columns), np.dtype(storage))
     ranks = (X @ rng.standard_normal(columns, np.float32)).argsort().argsort()
     return X, ranks * classes // rows
+
+
+def _draw_classes(rng: np.random.Generator, scores: Array) -> Array:
+    return np.asarray((scores + rng.gumbel(size=scores.shape)).argmax(axis=1))
+
+
+def factors(
+    seed: int, rows: int, columns: int, classes: int, dtype: str = "float64", part: int = 0
+) -> Labelled:
+    """Columns of unlike scale and mean that share a few factors. Each `part` has other rows.
+
+    Whole numbers are the same values, spread out and rounded; booleans are their upper tails.
+    """
+    model, rng = np.random.default_rng(seed), np.random.default_rng([seed, part + 1])
+    loadings = model.normal(size=(6, columns)).astype(np.float32) / 2
+    Z = rng.standard_normal((rows, columns), np.float32)
+    Z += rng.standard_normal((rows, 6), np.float32) @ loadings
+    effects = model.laplace(0, 0.6 / np.sqrt(columns), (columns, classes)).astype(np.float32)
+    y = _draw_classes(rng, Z @ effects + model.normal(0, 0.5, classes))
+    X = Z * model.lognormal(0, 0.5, columns).astype(np.float32) + model.normal(size=columns)
+    if dtype == "bool":
+        return model.uniform(0, 2, columns) < Z, y
+    return (X if dtype[0] == "f" else np.clip(40 + 8 * X, 0, 255)).astype(dtype), y
+
+
+def documents(seed: int, rows: int, words: int, classes: int, part: int = 0) -> Labelled:
+    """CSR rows of unit length, with about fifty words each of Zipf's frequencies."""
+    model, rng = np.random.default_rng(seed), np.random.default_rng([seed, part + 1])
+    pointers = np.append(0, rng.integers(10, 100, rows).cumsum()).astype(np.int32)
+    indices = (words ** rng.random(pointers[-1])).astype(np.int32) - 1
+    X = sparse.csr_matrix((np.log(2.0 + indices), indices, pointers), (rows, words))
+    X.sum_duplicates()
+    X.data /= np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1])).repeat(np.diff(X.indptr))
+    return X, _draw_classes(rng, X @ model.laplace(0, 2, (words, classes)))

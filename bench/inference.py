@@ -36,7 +36,7 @@ def _correlated(n: int, p: int, seed: int) -> Labelled:
     return X, (X @ random.normal(size=p) / np.sqrt(p) + random.logistic(size=n) > 1).astype(float)
 
 
-def _statsmodels(X: Array, y: Array) -> dict[str, Any]:
+def statsmodels(X: Array, y: Array) -> dict[str, Any]:
     import statsmodels.api as sm
 
     cells = sm.add_constant(X)
@@ -141,11 +141,11 @@ def race_firth(load: Callable[[int], Labelled], profiles: bool, options: Options
 
 _TALL, _SMALL = partial(_correlated, 200_000, 60), partial(_correlated, 500, 8)
 CASES: dict[str, Case] = {
-    "summary-covertype-statsmodels": partial(race_summary, _covertype, _statsmodels, 10),
+    "summary-covertype-statsmodels": partial(race_summary, _covertype, statsmodels, 10),
     "summary-covertype-glum": partial(race_summary, _covertype, _glum, 3),
-    "summary-tall-statsmodels": partial(race_summary, _TALL, _statsmodels, 2),
+    "summary-tall-statsmodels": partial(race_summary, _TALL, statsmodels, 2),
     "summary-tall-glum": partial(race_summary, _TALL, _glum, 2),
-    "summary-small-statsmodels": partial(race_summary, _SMALL, _statsmodels, 2),
+    "summary-small-statsmodels": partial(race_summary, _SMALL, statsmodels, 2),
     "firth": partial(race_firth, partial(_correlated, 100_000, 50), False),
     "firth-small": partial(race_firth, partial(_correlated, 200, 6), False),
     "firth-profiles": partial(race_firth, partial(_correlated, 10_000, 20), True),

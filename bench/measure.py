@@ -2,6 +2,8 @@
 
 import math
 import os
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -27,6 +29,12 @@ def best_time(
         best, runs = min(best, end - start), runs + 1
         if best > SLOW or (runs >= least and end > deadline):
             return best, result
+
+
+def run_python(*arguments: object) -> bytes:
+    """What a new process prints."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True).stdout
 
 
 def extra_memory(call: Callable[[], object]) -> int:

@@ -41,12 +41,13 @@ def race(
 
         peer = LogisticRegression()
         peer.classes_, peer.n_features_in_ = model.classes_, X.shape[1]
-        peer.coef_ = np.asfortranarray(model.coef_, X.dtype)  # as its own solvers leave it
-        peer.intercept_ = model.intercept_.astype(X.dtype)
+        dtype = np.result_type(X.dtype, np.float32)
+        peer.coef_ = np.asfortranarray(model.coef_, dtype)  # as its own solvers leave it
+        peer.intercept_ = model.intercept_.astype(dtype)
         seconds, theirs = best_time(partial(repeated, getattr(peer, method)))
-        row.peer, row.peer_seconds = f"scikit-learn, {X.dtype}", seconds / calls
+        row.peer, row.peer_seconds = f"scikit-learn, {dtype}", seconds / calls
         compare(row, ours, theirs)
-        if not one_row:
+        if not one_row and X.dtype == dtype:
             product = best_time(lambda: X @ peer.coef_.T, spend=0.2)[0]
             note_products(row, X, len(peer.coef_), 1, product, product / seconds)
     return row

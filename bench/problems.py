@@ -120,7 +120,60 @@ LASSO = {
     "tiny-l1": Spec(generate.tiny_sets, _LIBLINEAR, l1_ratio=1),
     "embeddings-l1": Spec(UNSEEN["embeddings-100"].build, "cyanure auto, float32, C", l1_ratio=1),
 }
-SPECS = FIT | UNSEEN | LASSO
+
+
+def sweep_factors(
+    rows: int, columns: int, classes: int, dtype: str = "float64", layout: str = "C"
+) -> Callable[[int], Labelled]:
+    """`layout` is an order, or "strided" for every other column of a wider array."""
+
+    def load(seed: int) -> Labelled:
+        X, y = generate.factors(seed + 100, *generate.jitter(seed, rows, columns), classes, dtype)
+        return X.repeat(2, axis=1)[:, ::2] if layout == "strided" else X.copy(layout), y
+
+    return load
+
+
+def sweep_words(
+    rows: int, words: int, classes: int, dtype: str = "float64", form: str = "csr"
+) -> Callable[[int], Labelled]:
+    def load(seed: int) -> Labelled:
+        X, y = generate.documents(seed + 100, *generate.jitter(seed, rows, words), classes)
+        return X.astype(dtype).asformat(form), y
+
+    return load
+
+
+_GLUM_CD = "glum irls-cd, float32, F"
+SWEEP = {
+    "float64-c-tiny": Spec(sweep_factors(320, 11, 2), _LIBLINEAR),
+    "float32-f-tiny": Spec(sweep_factors(500, 18, 4, "float32", "F"), _CHOLESKY),
+    "int64-tiny": Spec(sweep_factors(260, 7, 3, "int64"), _LIBLINEAR, multiclass="ovr"),
+    "csr-tiny": Spec(sweep_words(400, 2500, 2), _LIBLINEAR, C=5),
+    "float64-f-large": Spec(sweep_factors(220_000, 70, 2, layout="F"), _INTELEX),
+    "float32-c-large": Spec(sweep_factors(180_000, 150, 2, "float32"), _INTELEX),
+    "float32-f-softmax": Spec(sweep_factors(35_000, 90, 8, "float32", "F"), _NEWTON_CG),
+    "uint8-ovr": Spec(sweep_factors(40_000, 110, 5, "uint8"), _CHOLESKY, 2, 0.01, "ovr"),
+    "int64-large": Spec(sweep_factors(400_000, 30, 2, "int64"), _CHOLESKY),
+    "float16-softmax": Spec(sweep_factors(15_000, 200, 25, "float16"), _NEWTON_CG, C=0.01),
+    "bool-large": Spec(sweep_factors(150_000, 130, 2, "bool"), _INTELEX),
+    "strided-large": Spec(sweep_factors(120_000, 55, 3, layout="strided"), _NEWTON_CG),
+    "wide-float32": Spec(sweep_factors(900, 9000, 2, "float32"), _NEWTON_CG, C=0.01),
+    "csc-large": Spec(sweep_words(90_000, 60_000, 2, form="csc"), _LIBLINEAR, C=3),
+    "coo-softmax": Spec(
+        sweep_words(25_000, 15_000, 6, form="coo"), "sklearn newton-cg, float32, csr"
+    ),
+    "csr-float32-ovr": Spec(sweep_words(30_000, 45_000, 8, "float32"), _LIBLINEAR, 2, 10, "ovr"),
+    "l1-tiny": Spec(sweep_factors(280, 35, 2), _LIBLINEAR, C=0.2, l1_ratio=1),
+    "l1-float32-f": Spec(
+        sweep_factors(70_000, 160, 2, "float32", "F"), _GLUM_CD, C=0.003, l1_ratio=1
+    ),
+    "l1-csr": Spec(sweep_words(50_000, 70_000, 2), _LIBLINEAR, l1_ratio=1),
+    "elastic-wide": Spec(
+        sweep_factors(400, 5000, 2), "skglm prox-newton, float64, F", C=0.05, l1_ratio=0.7
+    ),
+}
+SPECS = FIT | UNSEEN | LASSO | SWEEP
 
 
 def load(name: str, seed: int = 0) -> list[Problem]:

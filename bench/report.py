@@ -24,6 +24,8 @@ PACKAGES = [
     "cyanure",
     "statsmodels",
     "firthmodels",
+    "dask",
+    "dask-ml",
     "pandas",
     "pyarrow",
 ]

@@ -11,8 +11,9 @@ import pytest
 from reference import Ridge, blobs, patients
 
 import logitkit as lk
+from logitkit import _spill
 from logitkit._estimators import chunked, inputs
-from logitkit.cli import _digest, _screening, _spill
+from logitkit.cli import _digest, _screening
 from logitkit.io import _parquet
 
 
@@ -28,6 +29,7 @@ def both(run, tmp_path, monkeypatch):
         held = train(*arguments)
         monkeypatch.setattr(_spill, "LARGE_BYTES", 0)
         monkeypatch.setattr(_parquet, "_BATCH_BYTES", 0)
+        monkeypatch.setattr(_parquet, "AT_ONCE", 5)
         monkeypatch.setattr(_screening, "SAMPLE_ROWS", 310)
         monkeypatch.setattr(inputs, "STREAMED_ROWS", 1000)
         monkeypatch.setattr(chunked, "_SLICE_ROWS", 900)
@@ -126,7 +128,7 @@ def test_npy(place, dtype, both, tmp_path):
 @pytest.mark.parametrize("kind", ["npy", "parquet"])
 def test_a_file_four_times_the_memory(kind, tmp_path):
     """The file repeats some rows, so its optimum is theirs under that weight."""
-    cap, path = 320 * 2**20, tmp_path / f"large.{kind}"
+    cap, path = 350 * 2**20, tmp_path / f"large.{kind}"
     X, y = blobs(50_000, 15, 2)
     rows = np.c_[X, y]
     repeats = 4 * cap // rows.nbytes + 1

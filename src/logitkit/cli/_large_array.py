@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from logitkit import _spill
 from logitkit._core import READABLE_DTYPES
 from logitkit._estimators import inputs, labels
 from logitkit._estimators.given import Given
 from logitkit._storage import Array, spans
-from logitkit.cli import _spill
 from logitkit.cli._lesson import Lesson, check_labels, check_whole
 from logitkit.cli._origin import Origin
 

@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from logitkit import _spill
 from logitkit._centering import spread
 from logitkit._estimators import frames, labels
 from logitkit._estimators.encoding import learn
 from logitkit._estimators.given import Given
-from logitkit._storage import Array, Data
-from logitkit.cli import _screening, _spill
+from logitkit._storage import Array, Data, spans
+from logitkit.cli import _screening
 from logitkit.cli._digest import MOST_LEVELS, Levels, Numbers
 from logitkit.cli._lesson import Lesson
 from logitkit.cli._screening import Column
 from logitkit.io._cells import Kind
-from logitkit.io._parquet import ParquetSheet, is_text
+from logitkit.io._parquet import AT_ONCE, ParquetSheet, is_text
 from logitkit.io._table import labels_of
 
 
@@ -42,15 +43,19 @@ class LargeTable:
         # For each column whose levels are all known, what each code is read as.
         self._meanings: dict[int, Any] = {}
         self._numbers: dict[int, Numbers] = {}
+        self._plain = {
+            at for at in kinds if not self._has_levels(at) and _is_plain(sheet.fields[at].type)
+        }
         self.columns: dict[int, Column] = {}
         self._survey_labels()
         check(self.y, self.counts)
         self.n_rows = int(self.counts.sum())
-        size = min(max(2**21 // len(kinds), 500), _screening.SAMPLE_ROWS - 10)
+        size = min(max(2**20 // len(kinds), 500), _screening.SAMPLE_ROWS - 10)
         self._picks = np.unique(spread(self.n_rows, size, None))
         features = [place for place in kinds if place != target]
-        self._survey_text([at for at in features if self._has_levels(at)])
-        self._survey_numbers([at for at in features if at not in self.columns])
+        for span in spans(len(features), AT_ONCE):
+            self._survey_text([at for at in features[span] if self._has_levels(at)])
+            self._survey_numbers([at for at in features[span] if at not in self.columns])
 
     def _has_levels(self, place: int) -> bool:
         stored = self._sheet.fields[place].type
@@ -136,8 +141,8 @@ class LargeTable:
             for place, cells in batch.items()
             if place in self._meanings
         }
-        rest = {place: cells for place, cells in batch.items() if place not in known}
-        return known | dict(self._read(rest, dict.fromkeys(rest, rows), Kind.NUMBER))
+        rest = {at: batch[at] for at in batch if at not in known and at not in self._plain}
+        return batch | known | dict(self._read(rest, dict.fromkeys(rest, rows), Kind.NUMBER))
 
     def _survey_numbers(self, places: list[int]) -> None:
         import pyarrow as pa
@@ -148,15 +153,16 @@ class LargeTable:
                 blank = self._read({place: pa.nulls(1, stored)}, {})[place]
                 if (column := Column.of(self._sheet.names[place], blank)).values is None:
                     self.columns[place] = column
-        self._numbers = {place: Numbers() for place in places if place not in self.columns}
-        parts = {place: list[Array]() for place in self._numbers}
-        for batch, rows, picks in self._sampled(self._numbers):
+        parts = {place: list[Array]() for place in places if place not in self.columns}
+        self._numbers |= {place: Numbers() for place in parts}
+        for batch, rows, picks in self._sampled(parts):
             for place, cells in self._interpreted(batch, rows).items():
                 values = np.asarray(cells.cast("int8") if cells.type == "bool" else cells)
                 self._numbers[place].add(values, rows)
                 parts[place].append(values[picks])
-        for place, own in self._numbers.items():
-            values = own.beside(np.concatenate(parts[place]))
+        for place, sample in parts.items():
+            own = self._numbers[place]
+            values = own.beside(np.concatenate(sample))
             self.columns[place] = Column(self._sheet.names[place], values, None, own.known)
 
     def given(self, model: Any, used: list[int]) -> Given:
@@ -208,6 +214,12 @@ class LargeTable:
                 )
                 numbers.append([truths / self.n_rows] * 2)
         return frames.Columns(np.reshape(numbers, (-1, 2)).T, categories, names)
+
+
+def _is_plain(stored: Any) -> bool:
+    import pyarrow as pa
+
+    return bool(pa.types.is_integer(stored) or pa.types.is_floating(stored))
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from logitkit import _words
+from logitkit import _spill, _words
 from logitkit._storage import Array, is_mapped
-from logitkit.cli import _files, _large_array, _screening, _spill
+from logitkit.cli import _files, _large_array, _screening
 from logitkit.cli._large_table import LargeLesson, LargeTable
 from logitkit.cli._lesson import Lesson, check_labels
 from logitkit.cli._origin import Origin

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import logitkit as lk
+from logitkit import _spill
 from logitkit._core import Output
 from logitkit._estimators import inputs
 from logitkit._estimators.given import Given
 from logitkit._estimators.scoring import HeldOut
 from logitkit._runtime import Workers
 from logitkit._storage import Array, spans
-from logitkit.cli import _files, _scores, _spill
+from logitkit.cli import _files, _scores
 
 # Of a streamed file: the most held-out rows x classes, and the rows that are split at a time.
-_MOST_SCORED, _PIECE = 10**6, 2**19
+_MOST_SCORED, _PIECE = 400_000, 2**18
 
 
 class Trial(NamedTuple):

@@ -5,13 +5,18 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
+import numpy as np
+
 from logitkit._lazy import lazy
-from logitkit._storage import Array
+from logitkit._spill import Spill
+from logitkit._storage import Array, spans
 from logitkit.io._cells import Kind
 from logitkit.io._sheet import Dialect, Sheet, distinct_names
 
 MAGIC = b"PAR1"
 _BATCH_BYTES = 2**23
+# Each column that is being decoded holds some megabytes of pages.
+AT_ONCE = 16
 
 
 def is_parquet(content: Any) -> bool:
@@ -49,12 +54,36 @@ class ParquetSheet(Sheet):
     def batches(self, places: Collection[int]) -> Iterator[dict[int, Any]]:
         """Some columns, as they are stored, a few rows at a time."""
         names = {place: self.fields[place].name for place in places}
-        rows = min(max(_BATCH_BYTES * self.n_rows // self.size, 1000), 2**18)
+        if len({field.name for field in self.fields}) < len(self.fields):
+            raise ValueError("two of its columns have the same name")
         with _damage_named():
-            for batch in self._file.iter_batches(rows, columns=list(names.values())):
-                if batch.num_columns != len(names):
-                    raise ValueError("two of its columns have the same name")
+            if len(names) <= AT_ONCE + 1:
+                found = self._file.iter_batches(self._height(names), columns=list(names.values()))
+            else:
+                groups = range(self._file.num_row_groups)
+                found = (part for at in groups for part in self._rejoined(at, list(names.values())))
+            for batch in found:
                 yield {place: batch.column(name) for place, name in names.items()}
+
+    def _height(self, columns: Collection[Any]) -> int:
+        row_bytes = self.size / self.n_rows * len(columns) / len(self.fields)
+        return int(min(max(_BATCH_BYTES / row_bytes, 1000), 2**18))
+
+    def _rejoined(self, row_group: int, names: list[str]) -> Any:
+        """Many columns, which are decoded a few at a time into a temporary file."""
+        import pyarrow as pa
+
+        spill, parts, fields = Spill(np.uint8), [], {field.name: field for field in self.fields}
+        for span in spans(len(names), AT_ONCE):
+            start, some = spill.length, names[span]
+            with pa.ipc.new_stream(spill, pa.schema(fields[name] for name in some)) as writer:
+                for batch in self._file.iter_batches(self._height(some), [row_group], some):
+                    writer.write(batch.select(some))
+            parts.append(slice(start, spill.length))
+        content = spill.mapped()
+        tables = (pa.ipc.open_stream(pa.py_buffer(content[part])).read_all() for part in parts)
+        whole = pa.table([column for table in tables for column in table.columns], names)
+        return whole.to_batches(self._height(names))
 
     def of_cells(self, cells: dict[int, Any], rows: dict[int, Array]) -> Self:
         """A sheet of other `cells` for some columns, which come from those `rows` of the file."""

@@ -14,19 +14,23 @@ LARGE_BYTES = 2**28
 
 
 class Spill:
-    """A vector that grows on the disk."""
+    """A vector that grows on the disk. Arrow takes it for a file."""
+
+    closed = False
 
     def __init__(self, dtype: Any) -> None:
         # Many systems keep /tmp in memory.
         on_disk = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None
         self._folder = os.environ.get("TMPDIR") or on_disk or tempfile.gettempdir()
-        self._file, self._dtype = tempfile.TemporaryFile(dir=self._folder), dtype  # noqa: SIM115
+        self._file, self._dtype = tempfile.TemporaryFile(dir=self._folder), np.dtype(dtype)  # noqa: SIM115
         self.length = 0
 
     def append(self, values: Array) -> None:
-        self.length += values.size
+        self.write(np.ascontiguousarray(values, self._dtype).data)
+
+    def write(self, content: Any) -> None:
         try:
-            self._file.write(np.ascontiguousarray(values, self._dtype).data)
+            self.length += self._file.write(content) // self._dtype.itemsize
             self._file.flush()
         except OSError as error:
             reason = f"{error.strerror}, for a temporary copy; name another folder in TMPDIR"
