@@ -9,7 +9,7 @@ from logitkit._solvers.position import NotFinite, shrinkage
 from logitkit._solvers.quadratics import Point
 from logitkit._solvers.result import End
 from logitkit._solvers.stepper import Stepper
-from logitkit._solvers.task import FAR_INTERCEPT, PINNED, POLISHED, Task
+from logitkit._solvers.task import FAR_INTERCEPT, POLISHED, Task
 from logitkit._storage import Array
 
 
@@ -34,7 +34,6 @@ class Proximal:
 
     def __init__(self, task: Task, theta: Array, value: float) -> None:
         self.task, self.theta, design = task, theta, task.design
-        self._units = task.penalties()
         self._has_free_features = not task.l1.all()
         self.gradient, self._trial_gradient, self._direction = np.empty((3, *theta.shape))
         self.residuals, self._curvature = np.empty((2, len(theta), design.n_rows))
@@ -52,9 +51,7 @@ class Proximal:
 
         `near` says that this is one of many close strengths.
         """
-        self._l1, self._l2 = strength * self._units
-        if not self.task.intercept:
-            self._l1[:, -1] = PINNED
+        self._l1, self._l2 = self.task.penalties(strength)
         self._start(guess)
         stepper, self.steps = self.stepper, 0
         stepper.begin(self._l1, self._l2, near=near)
@@ -79,7 +76,7 @@ class Proximal:
             before, gain, length = gain, abs(slope) / 2, self._step(slope)
             rate = gain / before if length == 1 and gain < 0.02 * self.value and before else 1
             progress.note(gain / self.value if length else 0, self._breach)
-            if progress.idle > (20 if stepper.kind.pairs else 4):
+            if progress.idle > (20 if stepper.chooser.kind.pairs else 4):
                 if not stepper.try_harder():
                     return self._end_in_rounding(gain, target)
                 progress.idle = 0
@@ -160,6 +157,5 @@ class Proximal:
 
     def _falls(self, slope: float) -> bool:
         """Rounding can hide a small gain, but the slopes at the two ends still show it."""
-        return (
-            float(((self._trial_gradient - self.gradient) * self._direction).sum()) < -1.9 * slope
-        )
+        rise = ((self._trial_gradient - self.gradient) * self._direction).sum()
+        return float(rise) < -1.9 * slope

@@ -80,11 +80,9 @@ class Kind:
     def _width(self, features: int) -> tuple[int, float]:
         """The columns that a Gram matrix will have, and its cost beside that of all."""
         p = self.design.n_features
-        return (
-            (features, min(2 * features / p, 1) * features / p)
-            if self._narrows(features)
-            else (p, 1)
-        )
+        if not self._narrows(features):
+            return p, 1
+        return features, min(2 * features / p, 1) * features / p
 
 
 class Transposed(NamedTuple):
@@ -214,11 +212,9 @@ class Pairs(Kind):
         side = min(2 * unknowns / self.columns, features)
         rows = min(n, _PAIR_ROWS * unknowns / count + side)
         filled = side * min(3 * self.design.matrix.entries / (n * self.design.n_features), 1)
-        per_row = (
-            min(side * (side / 10 + 8), 2 * filled**2 + 200)
-            if isinstance(self.design.source, Csr)
-            else side * (side / 10 + 8)
-        )
+        per_row = side * (side / 10 + 8)
+        if isinstance(self.design.source, Csr):
+            per_row = min(per_row, 2 * filled**2 + 200)
         build = count * (rows * per_row + 30 * side**2 + 20 * n + 500_000)
         build += 2 * self.design.pass_cycles(self.columns) + unknowns**3 / 25
         return Cost(build, 100 + unknowns, (7, 20, 400), (0.4, 6, 50))

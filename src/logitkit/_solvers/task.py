@@ -12,7 +12,7 @@ from logitkit._solvers.result import End, Fit
 from logitkit._storage import Array
 
 # The L1 penalty on an intercept that must stay zero.
-PINNED = 1e150
+_PINNED = 1e150
 # How far from its optimum an intercept is taken to be, at most, before the steps are short.
 FAR_INTERCEPT = 30
 # The breach of the optimality conditions that a small problem ends under.
@@ -30,10 +30,13 @@ class Task(NamedTuple):
     intercept: bool
     progress: Callable[[float], object] | None
 
-    def penalties(self) -> Array:
-        """The L1 and L2 penalties at a strength of 1, each columns x (features + 1)."""
+    def penalties(self, strength: float) -> Array:
+        """The L1 and L2 penalties, each columns x (features + 1)."""
         both = np.zeros((2, self.targets.columns, len(self.l1) + 1))
         both[0, :, :-1], both[1, :, :-1] = self.l1, self.l2
+        both *= strength
+        if not self.intercept:
+            both[0, :, -1] = _PINNED
         return both
 
     def start(self) -> Array:
@@ -48,13 +51,12 @@ def solve_if_tiny(task: Task, strength: float, tol: float, max_steps: int) -> Fi
     """Plain steps without the interpreter. None if they do not suit the task, or fall short."""
     design, targets = task.design, task.targets
     size = targets.columns * (design.n_features + 1)
-    single = targets.code is None or targets.columns == 1
-    if not single or size * size * (design.n_rows + 5 * size) > 3e6 or max_steps < 100:
+    one_problem = targets.code is None or targets.columns == 1
+    if not one_problem or size * size * (design.n_rows + 5 * size) > 3e6 or max_steps < 100:
         return None
     if task.progress or not task.l1.all():
         return None
-    (l1, l2), theta = strength * task.penalties(), task.start()
-    l1[:, -1] = 0 if task.intercept else PINNED
+    (l1, l2), theta = task.penalties(strength), task.start()
     steps, value, gap = _core.proximal_newton(
         design.matrix, targets, l1, l2, theta, tol, POLISHED, FAR_INTERCEPT, design.workers
     )
