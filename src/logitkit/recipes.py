@@ -1,13 +1,14 @@
 """Two classic training runs, reproduced step for step, and the tutorials' `model` function."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from logitkit import GradientDescentClassifier, MSEClassifier, datasets
+from logitkit import datasets
+from logitkit._estimators.descent import GradientDescentClassifier, MSEClassifier
+from logitkit._files import PathLike
 
 __all__ = ["Result", "iris", "mnist", "model"]
 
@@ -36,7 +37,7 @@ def iris() -> Result:
     return evaluate(classifier, X[train], y[train], X[test], y[test])
 
 
-def mnist(path: str | os.PathLike[str] | None = None, *, verbose: int = 0) -> Result:
+def mnist(path: PathLike | None = None, *, verbose: int = 0) -> Result:
     """Train ten one-vs-rest classifiers on MNIST by 2,000 steps of gradient descent.
 
     `path` is as for `datasets.load_mnist`, and `verbose=1` shows a progress bar.

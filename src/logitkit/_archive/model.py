@@ -64,7 +64,7 @@ def take_apart(model: LinearClassifier) -> tuple[dict[str, Any], dict[str, Any]]
         "factors": encoding and [[column, *factor] for column, factor in encoding.factors.items()],
         "needs_offset": model._needs_offset,
         "float32": bool(model._predicts_in_float32),
-        "shuffler": to_json(_savable_or_none(getattr(model, "_shuffler", None))),
+        "shuffler": _json_or_none(getattr(model, "_shuffler", None)),
         "origin": model._origin,
     }
     arrays = {"classes": plain, "coef": coef, "intercept": intercept, "n_iter": model.n_iter_}
@@ -77,12 +77,11 @@ def take_apart(model: LinearClassifier) -> tuple[dict[str, Any], dict[str, Any]]
     return header, arrays
 
 
-def _savable_or_none(value: Any) -> Any:
+def _json_or_none(value: Any) -> Any:
     try:
-        to_json(value)
+        return to_json(value)
     except Unsavable:
         return None
-    return value
 
 
 def _saved_settings(model: LinearClassifier, defaults: dict[str, Any]) -> dict[str, Any]:

@@ -53,12 +53,8 @@ class _DescentClassifier(LinearClassifier):
         if classes is not None:
             classes = labels.encode(np.asarray(list(classes)))[0]
         if resume:
-            data, names = self._check_like_fit(X), getattr(self, "feature_names_in_", None)
-            if classes is not None and classes.tolist() != self.classes_.tolist():
-                raise ValueError(f"classes are {classes!r}, but were {self.classes_!r} before")
-            classes, encoding = self.classes_, self._encoding
-            found = labels.encode(labels.check_y(y, data.shape[0]))
-            given = Given(data, encoding.term_names if encoding else names, encoding, *found)
+            given = self._given_like_fit(X, y, classes)
+            classes = self.classes_
         else:
             given = Given.check(self, X, y, partial=True)
         if classes is not None:
@@ -74,6 +70,13 @@ class _DescentClassifier(LinearClassifier):
                 bits.state = state
             raise
         return self
+
+    def _given_like_fit(self, X: Any, y: Any, classes: Array | None) -> Given:
+        data, encoding = self._check_like_fit(X), self._encoding
+        if classes is not None and classes.tolist() != self.classes_.tolist():
+            raise ValueError(f"classes are {classes!r}, but were {self.classes_!r} before")
+        names = encoding.term_names if encoding else getattr(self, "feature_names_in_", None)
+        return Given(data, names, encoding, *labels.encode(labels.check_y(y, data.shape[0])))
 
     def _leaves_unpenalised(self, column: str) -> bool:
         return self.l2 == 0
@@ -102,14 +105,7 @@ class _DescentClassifier(LinearClassifier):
                 inputs.refuse_non_finite(X, names)
                 raise self._diverged("overflowed")
             rise = sample_loss(design, targets, theta, steps) / before if epochs else 0
-            limit = self._divergence
-            if steps.batch == design.n_rows and steps.epochs >= 20:
-                # Full batches have no noise to allow for, but may swing between two points.
-                swing = curve[-2:].sum(axis=1).max() / curve[0].sum()
-                if swing > 1.15:
-                    rise, limit = swing, 1.15
-            if not rise < limit:
-                raise self._diverged(f"ended at {rise:.3g} times its start")
+            self._refuse_rise(rise, curve, full_batches=steps.batch == design.n_rows)
         if scheme.code is None or scheme.columns == 1 or self._loss == "squared":
             curve = curve.sum(axis=1)
         self._keep(theta * scale, steps.mean, classes, scheme, names, encoding)
@@ -139,6 +135,16 @@ class _DescentClassifier(LinearClassifier):
         rate = settings.positive("learning_rate", self.learning_rate)
         l2 = settings.positive("l2", self.l2, zero=True)
         return Steps(rate, l2, batch, epochs, shuffler, mean, scale)
+
+    def _refuse_rise(self, rise: float, curve: Array, *, full_batches: bool) -> None:
+        limit = self._divergence
+        if full_batches and len(curve) >= 20:
+            # They have no noise to allow for, but may swing between two points.
+            swing = curve[-2:].sum(axis=1).max() / curve[0].sum()
+            if swing > 1.15:
+                rise, limit = swing, 1.15
+        if not rise < limit:
+            raise self._diverged(f"ended at {rise:.3g} times its start")
 
     def _diverged(self, how: str) -> ValueError:
         advice = f"Lower learning_rate (now {self.learning_rate:g})"

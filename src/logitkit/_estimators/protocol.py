@@ -23,9 +23,7 @@ class Estimator:
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
-        return (
-            dict(sorted(cls.__init__.__kwdefaults__.items())) if cls.__init__.__kwdefaults__ else {}
-        )
+        return dict(sorted((cls.__init__.__kwdefaults__ or {}).items()))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings, by name."""

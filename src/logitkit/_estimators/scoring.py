@@ -18,13 +18,10 @@ class HeldOut:
     """Some rows of the input, which the built-in scores read where they lie."""
 
     def __init__(self, X: Any, given: Given, rows: Array, workers: Workers) -> None:
-        self._X, self.given, self.workers = X, given, workers
-        self.rows = rows
+        self._X, self.given, self.rows, self.workers = X, given, rows, workers
         self.offset = None if given.offset is None else np.asarray(given.offset)[rows]
-        self.numbers = given.numbers[self.rows]
-        self.weights = (
-            np.ones(len(self.rows)) if given.weights is None else given.weights[self.rows]
-        )
+        self.numbers = given.numbers[rows]
+        self.weights = np.ones(len(rows)) if given.weights is None else given.weights[rows]
         self.shares = self.weights / self.weights.sum()
 
     def predict(self, model: LogisticRegression, output: Output) -> Array:

@@ -16,8 +16,8 @@ _NOTES = {
     SEPARATED: "separated: the term predicts some rows perfectly, alone or with others, so it has "
     "no finite estimate. Firth's method gives one.",
 }
-_COLUMNS = ("coef", "std_error", "z", "p_value", "lower", "upper", "odds_ratio")
-_RATIO_BOUNDS = ("odds_ratio_lower", "odds_ratio_upper")
+_RATIOS = ("odds_ratio", "odds_ratio_lower", "odds_ratio_upper")
+_COLUMNS = ("coef", "std_error", "z", "p_value", "lower", "upper", *_RATIOS)
 
 
 def _p_value(p: float) -> str:
@@ -41,10 +41,9 @@ def _tables(summary: "Summary") -> dict[str, list[list[str]]]:
     low, high = (f"{50 + side * 50 * summary.level:g}%" for side in (-1, 1))
     titles = ["term", "coef", "std error", "z", "p", low, high, "odds ratio", low, high]
     forms: dict[str, Any] = {"z": "{:.2f}".format, "p_value": _p_value}
-    forms |= dict.fromkeys(("odds_ratio", *_RATIO_BOUNDS), "{:.4g}".format)
+    forms |= dict.fromkeys(_RATIOS, "{:.4g}".format)
     for at, (event, term) in enumerate(zip(columns["event"], columns["term"], strict=True)):
-        names = *_COLUMNS, *_RATIO_BOUNDS
-        cells = [forms.get(name, "{:.6g}".format)(columns[name][at]) for name in names]
+        cells = [forms.get(name, "{:.6g}".format)(columns[name][at]) for name in _COLUMNS]
         if status := columns["status"][at]:
             cells = [status] + [""] * (len(cells) - 1)
         caption = f"Log-odds of the event {event!r} against {summary.reference_class!r}"

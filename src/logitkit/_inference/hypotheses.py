@@ -13,7 +13,7 @@ from logitkit._inference.profile import ENOUGH
 from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.minima import lowest
-from logitkit._solvers.polish import Point, minimise
+from logitkit._solvers.polish import minimise
 from logitkit._solvers.rank import NullSpace, without
 from logitkit._storage import Array
 
@@ -27,8 +27,15 @@ class Test(NamedTuple):
     kind: str
 
 
-def null_point(model: Likelihood, intercept: bool) -> Point:
-    """The best with the intercepts alone."""
+class Null(NamedTuple):
+    """The best with the intercepts alone. A last step would still `gain` so much."""
+
+    beta: Array
+    value: float
+    gain: float
+
+
+def null_point(model: Likelihood, intercept: bool) -> Null:
     targets, side, start = model.targets, model.side, np.zeros(model.size)
     if intercept:
         totals = class_totals(targets)
@@ -37,19 +44,20 @@ def null_point(model: Likelihood, intercept: bool) -> Point:
         start[side - 1 :: side] = rates[:-1] - rates[-1] if targets.code is None else rates
         if targets.offset is None and not model.penalty:
             each, total = totals.tolist(), totals.sum()
-            return Point(start, sum(one * math.log(total / one) for one in each), start, 0, 0)
-    return minimise(model, start, ENOUGH, free=np.arange(side - 1, model.size * intercept, side))
+            return Null(start, sum(one * math.log(total / one) for one in each), 0)
+    best = minimise(model, start, ENOUGH, free=np.arange(side - 1, model.size * intercept, side))
+    return Null(best.beta, best.value, best.gain)
 
 
 def ratio_test(
-    tested: Array, model: Likelihood, aliased: NullSpace, limit: Limit, null: Point
+    tested: Array, model: Likelihood, aliased: NullSpace, limit: Limit, null: Null
 ) -> Test:
     """Firth's penalty stays that of the whole model, so that the two values compare."""
     free = without(model.free, tested)
     df = len(model.free) - len(free)
     if len(aliased.dependent):
         free, df = _with_stand_ins(free, df, tested, model, aliased)
-    point, start = null, null.beta
+    start, value, gain = null
     if any(unknown % model.side < model.side - 1 for unknown in free.tolist()):
         if limit.model is model:
             inverse = invert(limit.information, free, model.design.workers)
@@ -58,7 +66,8 @@ def ratio_test(
             near -= inverse @ (limit.information @ (near - limit.best.beta))
             start = near if model.evaluate(near)[0] < null.value else start
         point = lowest(model, minimise(model, start, ENOUGH, free=free), ENOUGH, free=free)
-    statistic = max(2 * (point.value - limit.best.value), 0) if point.gain <= ENOUGH else math.nan
+        value, gain = point.value, point.gain
+    statistic = max(2 * (value - limit.best.value), 0) if gain <= ENOUGH else math.nan
     kind = "penalised likelihood ratio" if model.penalty else "likelihood ratio"
     return Test(statistic, df, chi_squared_p_value(statistic, df), kind)
 

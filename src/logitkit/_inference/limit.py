@@ -59,9 +59,11 @@ def at_maximum(model: Likelihood, beta: Array, unseen: NullSpace) -> Limit:
 def in_the_limit(model: Likelihood, beta: Array, intercept: bool, gap: float) -> Limit | None:
     """For a fit within `gap` of its infimum. None if it is not separated after all."""
     design, targets = model.design, model.targets
-    contest, kept, slack = reduced_contest(
-        design, intercept, targets, model.theta(beta), slack_of(gap, targets.weights)
-    )
+    slack = slack_of(gap, targets.weights)
+    reduced = reduced_contest(design, intercept, targets, model.theta(beta), slack)
+    if reduced is None:
+        return None
+    contest, kept, slack = reduced
     separation = contest.separation(slack)
     if separation is None:
         return None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit._inference.estimates import Estimates
-from logitkit._storage import Array, Csr, Data
+from logitkit._storage import Array, Csr, Data, rows_in, spans
 
 
 class Risk(NamedTuple):
@@ -23,13 +23,11 @@ def risk(estimates: Estimates, data: Data, offset: Array | None, z: float) -> Ar
     """
     size, parts = len(estimates.beta), []
     step = max(1, 2**20 // (size * size // (len(estimates.center) + 1)))
-    for first in range(0, data.shape[0], step):
-        rows = np.arange(first, min(first + step, data.shape[0]))
-        cells = (
-            data.take(rows).dense() if isinstance(data, Csr) else data[rows]
-        ) - estimates.center
-        cells = np.column_stack([cells, np.ones(len(rows))])
-        parts.append(_of_block(estimates, cells, 0 if offset is None else offset[rows], z))
+    for span in spans(data.shape[0], step):
+        rows = rows_in(data, span)
+        cells = (rows.dense() if isinstance(rows, Csr) else rows) - estimates.center
+        cells = np.column_stack([cells, np.ones(len(cells))])
+        parts.append(_of_block(estimates, cells, 0 if offset is None else offset[span], z))
     return np.concatenate(parts, axis=1)
 
 
@@ -50,8 +48,7 @@ def _of_block(estimates: Estimates, cells: Array, offset: Array | float, z: floa
         variances = np.einsum("ia,iab,ib->i", slopes[:, :-1], covariances, slopes[:, :-1])
         log_odds = margins[:, label] - rest + [[0], [-z], [z]] * np.sqrt(np.maximum(variances, 0))
         result[:, :, label] = np.exp(-np.logaddexp(0, -log_odds))
-    for directions in estimates.unseen.basis.reshape(
-        len(beta), side, len(estimates.unseen.dependent)
-    ):
+    unseen = estimates.unseen
+    for directions in unseen.basis.reshape(len(beta), side, len(unseen.dependent)):
         result[:, estimates.depends_on(cells, directions)] = np.nan
     return result

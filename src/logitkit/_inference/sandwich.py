@@ -6,7 +6,7 @@ from logitkit._core import mirrored
 from logitkit._inference.limit import Limit
 from logitkit._inference.request import Sample
 from logitkit._solvers.likelihood import Likelihood
-from logitkit._storage import Array
+from logitkit._storage import Array, spans
 
 
 def covariance(limit: Limit, sample: Sample, unknowns: int) -> Array:
@@ -35,9 +35,8 @@ def _of_clusters(model: Likelihood, clusters: Array, rows: float, unknowns: int)
     if groups < 2 or rows <= unknowns:
         raise ValueError("Clustered errors need two or more clusters, and more rows than terms")
     total, unfinished, last = np.zeros((size, size)), np.zeros(size), -1
-    step = max(64, 2**19 // size)
-    for first in range(0, len(order), step):
-        some = order[first : first + step]
+    for span in spans(len(order), max(64, 2**19 // size)):
+        some = order[span]
         cells = np.column_stack([design.dense_rows(some), np.ones(len(some))])
         scores = (residuals[:, some].T[:, :, None] * cells[:, None]).reshape(len(some), size)
         # The last cluster of a block may go on in the next.

@@ -24,7 +24,7 @@ from logitkit._solvers.rank import (
     unpenalised_part,
     with_rare_rows,
 )
-from logitkit._storage import Array
+from logitkit._storage import Array, spans
 
 # Rows x directions² of the dense problems: for the verdict, and for all that narrow the blame.
 _VERDICT_WORK, _BLAME_WORK = 2e9, 5e7
@@ -61,8 +61,8 @@ class Contest(NamedTuple):
         """
         own, top = self._own(), self.margins.max(axis=0)
         # A few rows most often show that not all are right.
-        spans = slice(100), slice(None)
-        if self.alone and all(((self.margins[:, s] < top[s]) != own[:, s]).all() for s in spans):
+        looks = slice(100), slice(None)
+        if self.alone and all(((self.margins[:, s] < top[s]) != own[:, s]).all() for s in looks):
             return Separation(~own, self._blame_for_all(own, top - self.margins))
         in_play = self.in_play(slack)
         if in_play.all():
@@ -136,10 +136,10 @@ class Contest(NamedTuple):
         """Pairs x directions."""
         step = max(1, 2**20 // (len(basis) * basis.shape[2]))
         parts = [np.zeros((0, basis.shape[2]))]
-        for first in range(0, len(rows), step):
-            some = rows[first : first + step]
+        for span in spans(len(rows), step):
+            some = rows[span]
             moves = moves_of(self.design.take(some), self.labels[some], basis)
-            parts.append(moves[classes[first : first + step], np.arange(len(some))])
+            parts.append(moves[classes[span], np.arange(len(some))])
         return np.concatenate(parts)
 
     def _weakest_first(self, space: NullSpace, A: Array) -> Array:
@@ -199,10 +199,12 @@ def separating_columns(
 
     def separation(whole: Design, part: Design, own: Targets, theta: Array) -> Separation | None:
         slack = slack_of(gap or 0, own.weights)
-        if len(free) == design.n_features:
-            contest, _, slack = reduced_contest(part, not penalty[-1], own, theta, slack)
-        else:
+        if len(free) < design.n_features:
             contest = contest_on(whole, part, own, penalty, theta)
+        elif reduced := reduced_contest(part, not penalty[-1], own, theta, slack):
+            contest, _, slack = reduced
+        else:
+            return None
         found = contest.separation(slack, _CHEAP_JOINTLY)
         left_open = own.code is None and _CHEAP_JOINTLY < contest.theta.size - 1 <= MOST_UNKNOWNS
         return contest.separation(slack) if left_open and not found and gap is not None else found
@@ -215,10 +217,8 @@ def contest_on(
     whole: Design, part: Design, targets: Targets, penalty: Array, theta: Array
 ) -> Contest:
     """On the `part` of the columns that has no penalty."""
-    margins, slopes = (
-        class_margins(whole, targets, theta),
-        theta[np.append(penalty[:-1] == 0, True)],
-    )
+    margins = class_margins(whole, targets, theta)
+    slopes = theta[np.append(penalty[:-1] == 0, True)]
     return _make_contest(part, not penalty[-1], targets, slopes, margins, False)
 
 
@@ -234,8 +234,9 @@ def _some_columns(separations: Iterable[Separation | None]) -> Array | None:
 
 def reduced_contest(
     design: Design, intercept: bool, targets: Targets, theta: Array, slack: Array | float
-) -> tuple[Contest, Array | None, Array | float]:
+) -> tuple[Contest, Array | None, Array | float] | None:
     """A contest that ends as that of all the rows would; its rows, if it has fewer; and its slack.
+    None if a sample already rules separation out.
 
     A direction of separation leaves a sample's uncertain rows unmoved. That mostly confines it to
     rare columns, and then only the rows that hold those need join the sample.
@@ -248,11 +249,11 @@ def reduced_contest(
 
     step = design.n_rows // (20 * theta.size + 2000)
     if step >= 8 and theta.size <= _CHEAP_JOINTLY:
-        sample, _, own_slack = found = among(np.arange(0, design.n_rows, step))
+        sample, _, own_slack = among(np.arange(0, design.n_rows, step))
         if (sample.margins.argmax(axis=0) != sample.labels).any():
             space = null_space(sample.design, intercept, sample.in_play(own_slack))
             if not len(space.dependent):
-                return found
+                return None
             if (rows := with_rare_rows(design, step, space)) is not None:
                 return among(rows)
     margins, alone = class_margins(design, targets, theta), targets.offset is None

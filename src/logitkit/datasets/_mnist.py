@@ -1,6 +1,5 @@
 """MNIST and Fashion-MNIST, which share their file names and format."""
 
-import os
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from logitkit._files import PathLike
 from logitkit.datasets._download import cache_folder, download
 from logitkit.io import read_idx
 
@@ -61,7 +61,7 @@ FASHION_MNIST = Source(
 )
 
 
-def load_mnist(path: str | os.PathLike[str] | None = None) -> tuple[Bytes, Bytes, Bytes, Bytes]:
+def load_mnist(path: PathLike | None = None) -> tuple[Bytes, Bytes, Bytes, Bytes]:
     """Return MNIST as X_train, y_train, X_test, y_test: uint8, one image of 784 pixels a row.
 
     `path` is a folder with the four IDX files, gzipped or not. Without it they are downloaded
@@ -70,14 +70,12 @@ def load_mnist(path: str | os.PathLike[str] | None = None) -> tuple[Bytes, Bytes
     return _load(MNIST, path)
 
 
-def load_fashion_mnist(
-    path: str | os.PathLike[str] | None = None,
-) -> tuple[Bytes, Bytes, Bytes, Bytes]:
+def load_fashion_mnist(path: PathLike | None = None) -> tuple[Bytes, Bytes, Bytes, Bytes]:
     """Return Fashion-MNIST as X_train, y_train, X_test, y_test, just as `load_mnist` does."""
     return _load(FASHION_MNIST, path)
 
 
-def _load(source: Source, path: str | os.PathLike[str] | None) -> tuple[Bytes, Bytes, Bytes, Bytes]:
+def _load(source: Source, path: PathLike | None) -> tuple[Bytes, Bytes, Bytes, Bytes]:
     if path is not None:
         return _read_folder(source, Path(path).expanduser())
     cache = cache_folder() / source.name.lower()

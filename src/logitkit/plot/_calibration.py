@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit._estimators import labels, settings
 from logitkit._storage import Array
-from logitkit.plot._common import BLUE, GREY, check_fitted, new_axes, plain
+from logitkit.plot._common import BLUE, GREY, check_fitted, light_frame, new_axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,5 +65,4 @@ def draw_calibration(
     ax.set(xlabel=f"predicted probability of {subject}", ylabel="share that came true")
     ax.set_title(f"Calibration on {len(predicted):,} rows")
     ax.legend(frameon=False, loc="upper left")
-    ax.grid(color="0.92")
-    ax.spines[["top", "right"]].set_visible(False)
+    light_frame(ax)

@@ -13,6 +13,7 @@ from logitkit._extras import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 BLUE, RED, GREY = "#2166ac", "#c43c3c", "#b8b8b8"
 MOST_COLOURS = 10  # matplotlib's colours repeat after ten.
@@ -28,6 +29,20 @@ def new_axes(width: float, height: float) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+
+
+def light_frame(ax: Axes) -> None:
+    ax.grid(color="0.92")
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def plain_log_ticks(axis: Axis, steps: Sequence[float]) -> None:
+    """Ordinary numbers, at these `steps` within each power of ten."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def check_fitted(model: Any) -> None:

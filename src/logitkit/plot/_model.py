@@ -15,11 +15,13 @@ from logitkit.plot._common import (
     MOST_COLOURS,
     RED,
     check_fitted,
+    light_frame,
     name_classes,
     name_classifiers,
     name_terms,
     new_axes,
     plain,
+    plain_log_ticks,
 )
 
 if TYPE_CHECKING:
@@ -53,12 +55,13 @@ def loss_curve(
         ax.legend(ncols=columns, frameon=False, handlelength=1.2, columnspacing=1.2)
     # The first few steps would otherwise flatten all the rest against the axis.
     if losses.max() > 10 * losses.min() > 0:
-        _use_log_scale(ax)
+        ax.set_yscale("log")
+        low, high = ax.get_ylim()
+        plain_log_ticks(ax.yaxis, (1, 2, 5) if high < 1e3 * low else (1,))
     ax.set(title="Training loss", xlabel="epoch", ylabel="loss")
     ax.margins(x=0.01)
     ax.locator_params(axis="x", integer=True)
-    ax.grid(color="0.92")
-    ax.spines[["top", "right"]].set_visible(False)
+    light_frame(ax)
     return ax
 
 
@@ -125,16 +128,6 @@ def confusion(
     ax.set(xlabel="predicted", ylabel="true", aspect="equal")
     ax.set_title(f"Confusion matrix: {hits.sum():,} of {counts.sum():,} right")
     return ax
-
-
-def _use_log_scale(ax: Axes) -> None:
-    from matplotlib.ticker import LogLocator, NullFormatter
-
-    ax.set_yscale("log")
-    low, high = ax.get_ylim()
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,)))
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _draw_weight_images(ax: Axes, images: NDArray[Any], titles: list[str]) -> None:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from logitkit import _words
-from logitkit.plot._common import BLUE, GREY, RED, new_axes, plain
+from logitkit.plot._common import BLUE, GREY, RED, new_axes, plain, plain_log_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from logitkit import Summary
+    from logitkit._inference.summary import Summary
 
 _MOST_ROWS = 60
 # Of the odds ratio's logarithm. Beyond it, an interval runs off the axis.
@@ -67,15 +67,11 @@ def odds_ratios(
 
 
 def _finish_axes(ax: Axes, names: list[str], notes: list[str]) -> None:
-    from matplotlib.ticker import LogLocator, NullFormatter
-
     ax.plot([1, 1], [-0.6, len(names) - 0.4], color=GREY, linestyle="--", zorder=1)
     ax.set(xscale="log", ylim=(len(names) - 0.4, -0.6))
     low, high = ax.get_xlim()
     steps = (1, 1.5, 2, 3, 5, 7) if high < 15 * low else (1, 2, 5) if high < 300 * low else (1,)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    plain_log_ticks(ax.xaxis, steps)
     ax.set_yticks(range(len(names)), names)
     right = ax.secondary_yaxis("right")
     right.set_yticks(range(len(notes)), notes)

@@ -13,6 +13,7 @@ from logitkit.plot._common import (
     GREY,
     MOST_COLOURS,
     check_fitted,
+    light_frame,
     name_classifiers,
     name_terms,
     new_axes,
@@ -50,8 +51,7 @@ def path(
         )
     ax.set(xscale="log", xlabel="C (a weaker penalty is to the right)")
     ax.margins(x=0.01)
-    ax.grid(color="0.92")
-    ax.spines[["top", "right"]].set_visible(False)
+    light_frame(ax)
     return ax
 
 
