@@ -1,12 +1,39 @@
+import os
 import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 # Each instruction set is enabled by a pragma in its own file, so all files share these flags.
-FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fvisibility=hidden", "-Wno-psabi"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-Wno-psabi"]
 THREADS = ["-pthread"] if sys.platform == "linux" else []
+# Free-threaded Python has no stable ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+
+class BuildCore(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        if self.compiler.compiler_type == "msvc":
+            # The tiles are written in vector extensions, which Microsoft's compiler lacks.
+            self.compiler.initialize()
+            self.compiler.cc = "clang-cl"
+            extension.extra_compile_args = ["/std:c++17", *(f"/clang:{flag}" for flag in FLAGS)]
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources: list[str], **options: object) -> list[str]:
+            # The threads would race to make the folders.
+            for path in self.compiler.object_filenames(sources, output_dir=self.build_temp):
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                compiled = pool.map(lambda source: compile_in_turn([source], **options), sources)
+                return [path for paths in compiled for path in paths]
+
+        self.compiler.compile = compile_at_once
+        super().build_extension(extension)
 
 
 def files(*patterns: str) -> list[str]:
@@ -19,13 +46,14 @@ core = Extension(
     depends=files("*.h", "*.pxi", "*.pxd"),
     include_dirs=["lr_ext"],
     language="c++",
-    extra_compile_args=FLAGS + THREADS,
+    extra_compile_args=["-std=c++17", "-fvisibility=hidden", *FLAGS, *THREADS],
     extra_link_args=THREADS,
-    define_macros=[("Py_LIMITED_API", "0x030B0000")],
-    py_limited_api=True,
+    define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+    py_limited_api=STABLE_ABI,
 )
 
 setup(
     ext_modules=cythonize([core], build_dir="build/cython", include_path=["lr_ext"]),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    cmdclass={"build_ext": BuildCore},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

@@ -19,6 +19,7 @@ cdef dict TYPES = {
     np.dtype("u2"): U16, np.dtype("i4"): I32, np.dtype("i8"): I64,
 }
 READABLE_DTYPES = frozenset(TYPES)
+RUN_CELLS, MOST_HEAD_COLUMNS = RUN, LONGEST_HEAD
 
 cdef Ahead NOTHING = Ahead(NULL, 0)
 cdef const InstructionSet* chosen = built_instruction_set(usable_instruction_sets() - 1)

@@ -5,7 +5,7 @@
 cdef class Likelihood:
     """Of one binary classifier or a softmax. `for_gram` is `x` in the layout best for that.
 
-    `loss`, `residuals`, `information` and `hessian` refer to the latest point evaluated.
+    `loss`, `residuals`, `information` and `upper_hessian` refer to the latest point evaluated.
     """
 
     cdef Matrix x, for_gram

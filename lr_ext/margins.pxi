@@ -5,7 +5,6 @@ cdef class Line(Sweep):
 
     cdef Targets targets
     cdef readonly object margins, changes, residuals
-    cdef object stored
     cdef const Kernels* k
     cdef Link link
     cdef double* z

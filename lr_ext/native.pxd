@@ -5,7 +5,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 cdef extern from "kernels/kernels.h" nogil:
     ctypedef Py_ssize_t isize
 
-    const isize GROUP_ROWS, RUN
+    const isize GROUP_ROWS, LONGEST_HEAD, RUN
 
     ctypedef enum Type:
         U8, F32, F64, I8, I16, U16, I32, I64

@@ -120,12 +120,38 @@ def test_rare_dummies_are_packed_and_grouped(multiclass, packing):
     assert multiclass == "ovo" or gap(model, X, y) < 1e-7
 
 
-def test_a_far_sparse_column_with_one_zero():
+@pytest.mark.parametrize("chunks", [in_chunks, lambda X: X])
+@pytest.mark.parametrize(("zeros", "weight"), [(1, 1), (1, 0), (400, 1)])
+def test_a_sparse_column_of_times_with_zeros(zeros, weight, chunks):
     X, y = blobs(5000, 4, 2)
-    X[:, :2] += 1e6
-    X[4321, 1] = 0
-    model = lk.LogisticRegression().fit(in_chunks(sparse.coo_array(X).tocsr()), y)
-    assert gap(model, X, y) < 1e-7
+    X[:, 0], weights = 1.7e9 + 10 * X[:, 0], np.ones(len(y))
+    for label in (0, 1):
+        rows, X_own = np.flatnonzero(y == label)[777 : 777 + zeros], X.copy()
+        X_own[rows, 0], weights[:] = 0, 1
+        weights[rows] = weight
+        model = lk.LogisticRegression().fit(chunks(sparse.csr_array(X_own)), y, weights)
+        assert gap(model, X_own[weights > 0], y[weights > 0]) < 1e-7
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "category"])
+def test_a_shuffled_frame(dtype):
+    X, y = blobs(4000, 2, 2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=pd.array(y, dtype), k=np.arange(4000) % 97)
+    frame = dd.from_pandas(table, 8).set_index("k")
+    with dask.config.set(scheduler="threads"):
+        model = lk.LogisticRegression().fit(frame[["a", "b"]], frame.y)
+        assert model.score(frame[["a", "b"]], frame.y) == model.score(X, y)
+    assert model.classes_.dtype == np.int64
+    assert gap(model, X, y) < 1e-10
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_chunks_that_change_are_refused(storage):
+    X, y = blobs(400, 2, 2)
+    shuffle = np.random.default_rng(0).permutation
+    lazy = in_chunks(X).map_blocks(lambda rows: storage(shuffle(rows)), meta=storage(X[:0]))
+    with pytest.raises(ValueError, match="came out differently"):
+        lk.LogisticRegression().fit(lazy, y)
 
 
 def test_offset_warm_start_and_summary():
@@ -214,7 +240,7 @@ def test_a_dask_frame_of_numbers():
 )
 def test_what_is_not_supported_computes_nothing(call):
     X = da.from_delayed(dask.delayed(pytest.fail)("X was computed"), (50, 2), float)
-    with pytest.raises((TypeError, ValueError), match=r"Dask.*pass X.compute"):
+    with pytest.raises(ValueError, match=r"Dask.*pass X.compute"):
         call(X, np.arange(50) % 2)
 
 
@@ -224,6 +250,7 @@ def test_bad_input_is_named():
     holed[[777, 900], 2] = np.nan
     for arguments, message in [
         ((in_chunks(holed), y), "NaN at row 777, column 2"),
+        ((in_chunks(holed), y, ~np.isnan(holed[:, 2])), "NaN at row 777, column 2"),
         ((in_chunks(X), y[1:]), "X has 1000 rows, but y"),
         ((in_chunks(X), 0 * y), "only one class"),
         ((in_chunks(X), np.r_[y[:-1], 0.5]), "from row 500 on.*continuous.*row 499"),

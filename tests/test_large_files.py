@@ -87,6 +87,19 @@ def test_parquet(options, both, tmp_path):
         np.testing.assert_allclose(streamed[3]._encoding.means, held[3]._encoding.means)
 
 
+@pytest.mark.parametrize("target", ["view", "half"])
+def test_rarer_types(target, both, tmp_path):
+    X, y = blobs(3000, 2, 2)
+    columns = {
+        "view": pa.array(np.where(y, "yes", "no").tolist(), pa.string_view()),
+        "half": (X[:, 0] > 0).astype(np.float16),
+        "huge": np.uint64(2**63) + (X[:, 1] > 0).astype(np.uint64),
+        "plain": X[:, 1],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "table.parquet")
+    assert_alike(*both(tmp_path / "table.parquet", "--target", target))
+
+
 def test_text_with_too_many_values(both, tmp_path, monkeypatch):
     monkeypatch.setattr(_digest, "MOST_LEVELS", 500)
     table = messy_table()[["age", "spelled", "y"]].assign(name=lambda t: "p" + t.index.astype(str))

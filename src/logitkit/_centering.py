@@ -41,7 +41,7 @@ def dense_center(X: Array, rows: Array | None, single: bool) -> Array | None:
 
 
 def sparse_center(X: Csr, rows: Array | None) -> Array | None:
-    """For the columns that have no zeros and little spread. No others need one."""
+    """For the columns that are mostly set, with little spread. No others need one."""
     n_rows = X.shape[0] if rows is None else len(rows)
     spans = [slice(*X.pointers[row : row + 2]) for row in spread(n_rows, 15, rows)]
     indices = np.concatenate([X.indices[span] for span in spans])
@@ -50,21 +50,22 @@ def sparse_center(X: Csr, rows: Array | None) -> Array | None:
     low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
     np.minimum.at(low, position, values)
     np.maximum.at(high, position, values)
-    # Ones are a dummy that is usually set.
-    far = (counts >= len(spans)) & (abs(low) > 30 * (high - low)) & (low != 1)
+    # Ones are a dummy that is usually set, and so is any single value among zeros.
+    full, mostly = counts >= len(spans), (counts >= 0.6 * len(spans)) & (high > low)
+    far = (full | mostly) & (abs(low) > 30 * (high - low)) & (low != 1)
     if not far.any():
         return None
     center = np.zeros(X.shape[1])
     center[columns[far]] = low[far]
-    center[stored_counts(X, rows) < n_rows] = 0
-    return center if center.any() else None
-
-
-def stored_counts(X: Csr, rows: Array | None) -> Array:
-    """How many of the rows hold each column."""
-    return np.bincount(X.without_repeats().take(rows).indices, minlength=X.shape[1])
+    return center
 
 
 def shifted(X: Csr, center: Array) -> Csr:
-    X = X.without_repeats()
+    """A row that lacks a centred column gains an entry."""
+    X, far = X.without_repeats(), np.flatnonzero(center)
+    held = X.columns(far, None)
+    lacking = np.ones(held.shape, bool)
+    lacking[held.entry_rows(), held.indices] = False
+    rows, places = lacking.nonzero()
+    X = X.with_entries(rows, far[places], 0) if len(rows) else X
     return X._replace(values=X.values - center.astype(X.dtype)[X.indices])

@@ -10,6 +10,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 READABLE_DTYPES: frozenset[np.dtype[Any]]
+RUN_CELLS: int
+MOST_HEAD_COLUMNS: int
 
 def instruction_sets() -> tuple[list[str], list[str], str]: ...
 def use_instruction_set(name: str) -> None: ...

@@ -208,6 +208,9 @@ class Design:
             self.matrix, targets, theta, out, self.workers, curvature, probabilities, residuals
         )
 
+    def losses(self, targets: _core.Targets, theta: Array) -> list[float]:
+        return self.gradient(targets, theta, np.empty_like(theta))
+
     def column_sums(
         self, weights: Array, *, squared: bool = False, order: Literal["C", "F"] = "C"
     ) -> Array:

@@ -10,8 +10,6 @@ from logitkit._costs import RowCost
 from logitkit._runtime import Workers
 from logitkit._storage import Array
 
-_RUN = 4
-_LONGEST_HEAD = 64
 _WIDEST_TABLE = 4096
 
 
@@ -45,7 +43,9 @@ class Packing(NamedTuple):
         """The packed matrix in the first of the `dtypes` that holds it, and the bytes it takes."""
         n = matrix.n_rows
         for dtype in dtypes:
-            entry = 2 + (self.head is not None) + dtype.itemsize * (_RUN if self.runs else 1)
+            entry = (
+                2 + (self.head is not None) + dtype.itemsize * (_core.RUN_CELLS if self.runs else 1)
+            )
             fixed = n * (16 if self.head is None else len(self.head) * dtype.itemsize)
             wanted = int(n * (1.35 * self.entries + self.multiple)) + 500 * matrix.n_columns
             capacity = min(wanted, (budget - fixed) // entry)
@@ -67,12 +67,12 @@ def choose_packing(filled: Array, dense: RowCost, work: Work) -> Packing | None:
     options = [Packing(dense._replace(non_zeros=entries), entries, 4 if entries > 48 else 1)]
     if work.columns == 1 and dense.itemsize > 1:
         if work.all_rows and dense.features <= _WIDEST_TABLE:
-            size = min(np.count_nonzero(density > 0.25), _LONGEST_HEAD)
+            size = min(np.count_nonzero(density > 0.25), _core.MOST_HEAD_COLUMNS)
             head = np.sort(np.argsort(-density, kind="stable")[:size])
             rest = max(entries - float(density[head].sum()), 0)
             options.append(Packing(dense._replace(non_zeros=rest, head=len(head)), rest, head=head))
-        if work.passes_only and dense.features >= _RUN:
-            starts = np.arange(0, dense.features, _RUN)
+        if work.passes_only and dense.features >= _core.RUN_CELLS:
+            starts = np.arange(0, dense.features, _core.RUN_CELLS)
             runs = float(np.logical_or.reduceat(filled, starts, axis=1).sum()) / len(filled) + 1
             options.append(Packing(dense._replace(non_zeros=1.9 * runs), runs, 2, runs=True))
 

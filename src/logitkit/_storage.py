@@ -73,6 +73,16 @@ class Csr(NamedTuple):
         arrays = _core.select_columns(*self[:3], rows, places, most_entries)
         return Csr(*arrays, (len(rows), len(columns)))
 
+    def with_entries(self, rows: Array, columns: Array, value: float) -> "Csr":
+        """A copy with more entries, whose `rows` are in order."""
+        ends = self.pointers[rows + 1]
+        pointers = self.pointers + rows.searchsorted(np.arange(len(self.pointers)))
+        values, indices = (
+            np.insert(self.values, ends, value),
+            np.insert(self.indices, ends, columns),
+        )
+        return Csr(values, indices, pointers, self.shape)
+
     def without_repeats(self) -> "Csr":
         if not _core.has_repeats(self.indices, self.pointers, self.shape[1]):
             return self

@@ -13,7 +13,7 @@ from logitkit import _words
 
 def as_matrix(X: Any) -> Any:
     """Nothing is computed."""
-    if hasattr(X, "columns"):
+    if hasattr(type(X), "dtypes") and X.ndim == 2:
         if others := [name for name, kind in X.dtypes.items() if kind.kind not in "biuf"]:
             raise ValueError(
                 f"A Dask frame must hold numbers alone, but has {_words.listed(others)}. Encode "
@@ -21,9 +21,7 @@ def as_matrix(X: Any) -> Any:
             )
         if len(kinds := set(X.dtypes)) > 1 or not isinstance(kinds.pop(), np.dtype):
             X = X.astype(float)
-    elif not (hasattr(X, "shape") and hasattr(type(X), "__array__")):
-        raise TypeError(f"X must be a Dask array or frame, not a {type(X).__name__}")
-    X = da.asarray(X)
+    X = as_array(X)
     if X.ndim != 2:
         raise ValueError(f"X must be a 2D array of rows x features, but its shape is {X.shape}")
     if math.isnan(X.shape[1]):
@@ -37,9 +35,15 @@ def as_matrix(X: Any) -> Any:
 
 
 def as_array(values: Any) -> Any:
-    """Of any Dask collection with a number or a label for each row."""
-    plain = isinstance(getattr(values, "dtype", None), np.dtype | None)
-    return da.asarray(values if plain else values.astype(object))
+    """Of an array, a frame or a series."""
+    if not hasattr(type(values), "__array__"):
+        raise TypeError(f"A Dask {type(values).__name__} must be turned into an array or a frame")
+    if not hasattr(values, "map_partitions"):
+        return da.asarray(values)
+    # Without a cluster, Dask's usual shuffle puts the rows in another order each time.
+    method = dask.utils.get_default_shuffle_method()
+    with dask.config.set({"dataframe.shuffle.method": "tasks" if method == "disk" else method}):
+        return values.map_partitions(np.asarray, meta=np.asarray(values._meta))
 
 
 def with_lengths(array: Any) -> Any:

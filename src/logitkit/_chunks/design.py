@@ -1,6 +1,7 @@
 """The design matrix over chunks. A sample settles its centre and its costs."""
 
 import copy
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +19,8 @@ from logitkit._layouts import Work
 from logitkit._loss import Masses
 from logitkit._runtime import Workers
 from logitkit._storage import LARGEST_COPY, Array, Data
+
+_SPARSE_PARTS = "data", "indices", "values"
 
 
 class Reader(Protocol):
@@ -52,10 +55,16 @@ class _Kept:
 
     reader: Reader
     numbered: Block
+    fingerprint: int
     center: Array | None
     design: Design | None = None
 
     def open(self, block: Block, single: bool, workers: Workers) -> Piece | None:
+        if _fingerprint(block.X) != self.fingerprint:
+            raise ValueError(
+                "A chunk of X came out differently when it was computed again, so its rows no "
+                "longer match their labels. Persist the data before taking X and y from it"
+            )
         targets, rows = self.reader.targets(self.numbered)
         if not len(targets.labels):
             return None
@@ -76,7 +85,7 @@ class _Kept:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Kept, (self.reader, self.numbered, self.center)
+        return _Kept, (self.reader, self.numbered, self.fingerprint, self.center)
 
 
 class ChunkedDesign:
@@ -153,7 +162,16 @@ class ChunkedDesign:
 
 
 def _number(reader: Reader, center: Array | None, block: Block, *_: Any) -> _Kept:
-    return _Kept(reader, block._replace(X=None, y=reader.number(block)), center)
+    return _Kept(
+        reader, block._replace(X=None, y=reader.number(block)), _fingerprint(block.X), center
+    )
+
+
+def _fingerprint(X: Any) -> int:
+    """Of a few rows, or of a few stored values and their places."""
+    parts = [X] if isinstance(X, np.ndarray) else [getattr(X, name, None) for name in _SPARSE_PARTS]
+    arrays = (part for part in parts if isinstance(part, np.ndarray) and part.dtype != object)
+    return zlib.crc32(b"".join(part[:: len(part) // 16 + 1].tobytes() for part in arrays))
 
 
 def _repack(

@@ -46,7 +46,11 @@ class Chunks:
         """The results joined by `add`. Of the errors that bad input causes, the first is raised."""
         result = self._total(functools.partial(_answer, function))
         if isinstance(result, Exception):
-            raise result
+            # The error's traceback would otherwise hold it, and with it the chunks, in a cycle.
+            try:
+                raise result
+            finally:
+                del result
         return result
 
     def _total(self, function: Function[Any]) -> Any:

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit import _centering
 from logitkit._chunks.design import ChunkedDesign, Totals
 from logitkit._chunks.source import Block, Chunks, Slices
 from logitkit._core import READABLE_DTYPES, Targets
 from logitkit._design import Design
-from logitkit._estimators import inputs, labels
+from logitkit._estimators import inputs, labels, settings
 from logitkit._estimators.encoding import Encoding
 from logitkit._estimators.given import Given
 from logitkit._estimators.schemes import Scheme, make_scheme
@@ -22,10 +21,9 @@ from logitkit._extras import require
 from logitkit._loss import Masses
 from logitkit._runtime import Workers
 from logitkit._solvers.chunked_ridge import ChunkedRidge
-from logitkit._solvers.position import NotFinite
-from logitkit._solvers.result import Fit
+from logitkit._solvers.result import Fit, NotFinite
 from logitkit._solvers.ridge import Ridge
-from logitkit._storage import Array, Csr, Data
+from logitkit._storage import Array, Data
 
 _SLICE_ROWS, _CONVERTED_CELLS = 2**18, 2**22
 
@@ -43,14 +41,14 @@ class Chunked(NamedTuple):
         names = inputs.feature_names(X)
         if inputs.is_dask(X):
             require("dask", "Dask arrays need dask.array", "dask.array")
-            from logitkit._chunks.arrays import as_matrix
+            from logitkit._chunks.arrays import as_array, as_matrix
 
             X = as_matrix(X)
         inputs.check_shape(X.shape)
         if not inputs.is_dask(y) or not inputs.is_dask(X):
             y = labels.check_y(y, None if inputs.is_dask(X) else len(X))
-        elif y.ndim > 1:
-            y = labels.as_vector(y.to_dask_array() if hasattr(y, "columns") else y)
+        elif (y := as_array(y)).ndim > 1:
+            y = labels.as_vector(y)
         if weights is not None and not inputs.is_dask(weights) and not np.ndim(weights):
             weights = np.ones_like(y, float) * inputs.check_weights(weights, "sample_weight", 1)[0]
         others = (
@@ -99,12 +97,9 @@ class _Reader:
         weights = None if block.weights is None else np.require(block.weights, float, ["C", "A"])
         if self.class_weights is not None:
             weights = self.class_weights[numbers] * (1 if weights is None else weights)
-        offset = block.offset
-        if offset is not None:
-            scheme = self.scheme
-            offset = inputs.check_offset(
-                offset, len(numbers), scheme.columns, softmax=scheme.code is None
-            )
+        offset = (
+            None if block.offset is None else self.scheme.check_offset(block.offset, len(numbers))
+        )
         if weights is not None and not weights.all():
             rows = weights.nonzero()[0]
             numbers, weights = numbers[rows], weights[rows]
@@ -117,6 +112,10 @@ class ChunkedTraining(Training):
 
     def __init__(self, options: Settings, given: Chunked, run: Run) -> None:
         self._read_settings(options, given, given.whole.X.shape[1], 0, run)
+        # A wrong setting is refused before anything is computed.
+        settings.rescale_factor(options.rescale)
+        if isinstance(options.multiclass, str):
+            make_scheme(options.multiclass, 2, None)
         self._chunks = chunks = given.chunks(run.workers)
         tally, (X, y, weights, offset, factors) = survey(chunks)
         reader, totals = self._find_classes(options, given, tally)
@@ -124,11 +123,7 @@ class ChunkedTraining(Training):
         self.targets, kept = reader.targets(Block(0, X, numbers, weights, offset))
         self._factors = factors if kept is None else factors[kept]
         single = self._is_single(X, totals.rows)
-        center = self._sparse_center(X) if self.intercept and isinstance(X, Csr) else None
-        centred = self.intercept and not isinstance(X, Csr)
-        self.design = Design(
-            X, run.workers, single=single, centred=centred, rows=kept, center=center
-        )
+        self.design = Design(X, run.workers, single=single, centred=self.intercept, rows=kept)
         self.rows = ChunkedDesign(chunks, reader, self.design, totals)
         self._find_units(options)
 
@@ -146,8 +141,7 @@ class ChunkedTraining(Training):
         count = len(self.classes)
         self.scheme = make_scheme(options.multiclass, count, options.random_state)
         if (offset := given.whole.offset) is not None:
-            first_row = np.zeros((1, *offset.shape[1:]))
-            inputs.check_offset(first_row, 1, self.scheme.columns, softmax=self.scheme.code is None)
+            self.scheme.check_offset(np.zeros((1, *offset.shape[1:])), 1)
         # The classes without weight share a place after the others.
         places = np.where(present, present.cumsum() - 1, count).astype(np.min_scalar_type(count))
         weights = None if options.class_weight is None else np.append(factors[present], 0)
@@ -155,13 +149,6 @@ class ChunkedTraining(Training):
         masses = Masses(by_class.sum(), (tally.least * factors)[present].min())
         totals = Totals(int(tally.rows[present].sum()), masses, by_class)
         return _Reader(self._chunks.n_features, tally.found, places, weights, self.scheme), totals
-
-    def _sparse_center(self, sample: Csr) -> Array | None:
-        """A column can be shifted only if every row holds it."""
-        center = _centering.sparse_center(sample, None)
-        if center is not None:
-            center[self._chunks.total(_stored_counts) < sum(self._chunks.lengths)] = 0
-        return center
 
     def _ridge(self, penalty: Array, tol: float) -> Ridge:
         given = self.design, self.targets, penalty, tol, self.max_iter, self.report
@@ -176,12 +163,6 @@ class ChunkedTraining(Training):
         except NotFinite:
             self._chunks.total(partial(_refuse_non_finite, self.names))
             raise
-
-
-def _stored_counts(block: Block, *_: Any) -> Array:
-    X = inputs.check_chunk(block.X)
-    assert isinstance(X, Csr)
-    return _centering.stored_counts(X, None)
 
 
 def _refuse_non_finite(names: Array | None, block: Block, *_: Any) -> None:

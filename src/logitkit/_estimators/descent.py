@@ -9,6 +9,7 @@ from logitkit._estimators import inputs, labels, settings
 from logitkit._estimators.encoding import Encoding, divisors
 from logitkit._estimators.given import Given
 from logitkit._estimators.linear import LinearClassifier
+from logitkit._estimators.progress import progress_bar
 from logitkit._estimators.schemes import Scheme, make_scheme
 from logitkit._runtime import Workers
 from logitkit._solvers.descent import Steps, descend, sample_loss
@@ -99,7 +100,7 @@ class _DescentClassifier(LinearClassifier):
                 theta[-1] = np.einsum("j,jk->k", steps.mean, theta[:-1])
             theta /= scale
             before = 1 if start is None else max(1, sample_loss(design, targets, theta, steps))
-            with settings.progress_bar(self.verbose, steps.epochs, "epoch") as progress:
+            with progress_bar(self.verbose, steps.epochs, "epoch") as progress:
                 curve = descend(design, targets, theta, steps, progress)
             if not (np.isfinite(theta).all() and np.isfinite(curve).all()):
                 inputs.refuse_non_finite(X, names)
@@ -109,7 +110,9 @@ class _DescentClassifier(LinearClassifier):
         if scheme.code is None or scheme.columns == 1 or self._loss == "squared":
             curve = curve.sum(axis=1)
         self._keep(theta * scale, steps.mean, classes, scheme, names, encoding)
-        self._scaling, self._shuffler = np.array([steps.mean, steps.scale]), steps.shuffler
+        self._scaling = np.array([steps.mean, steps.scale])
+        # One whole batch is not shuffled, and must not rewind the orders of later calls.
+        self._shuffler = steps.shuffler or (self._shuffler if resume else None)
         self.loss_curve_ = np.concatenate([self.loss_curve_, curve]) if resume else curve
         self.n_iter_ = np.array([len(self.loss_curve_)])
 

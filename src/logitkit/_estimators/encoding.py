@@ -55,6 +55,9 @@ class Encoding:
     def terms_of(self, column: int) -> Array:
         return np.arange(self.starts[column], self.starts[column + 1])
 
+    def factor_terms(self) -> dict[str, Array]:
+        return {self.label(column): self.terms_of(column) for column in self.factors}
+
     def level_name(self, column: int, level: str | None) -> str:
         return f"{self.label(column)}={_shown(level)}"
 
@@ -176,11 +179,7 @@ def _compressed(numbers: Array, places: Array, ones: list[Array], width: int, dt
 def _with_ones(numbers: Csr, ones: list[Array], width: int) -> Csr:
     terms = np.transpose(ones)
     rows, lines = (terms >= 0).nonzero()
-    ends = numbers.pointers[rows + 1]
-    values = np.insert(numbers.values, ends, 1)
-    indices = np.insert(numbers.indices, ends, terms[rows, lines])
-    pointers = numbers.pointers + rows.searchsorted(np.arange(len(terms) + 1))
-    return Csr(values, indices, pointers, (len(terms), width))
+    return numbers._replace(shape=(len(terms), width)).with_entries(rows, terms[rows, lines], 1)
 
 
 def learn(columns: Columns, options: Any, weights: Array | None, partial: bool) -> Encoding | None:
@@ -270,9 +269,7 @@ def per_term(setting: Any, n_terms: int, names: Array | None, encoding: Encoding
         return setting
     terms = [f"x{term}" for term in range(n_terms)] if names is None else names.tolist()
     places: dict[str, Any] = {name: place for place, name in enumerate(terms)}
-    groups: dict[str, Any] = {}
-    if encoding:
-        groups = {encoding.label(column): encoding.terms_of(column) for column in encoding.factors}
+    groups = encoding.factor_terms() if encoding else {}
     if unknown := [name for name in named if name not in places and name not in groups]:
         raise ValueError(
             f"penalty_factor names {_words.listed(unknown)}, but the terms are "

@@ -15,9 +15,8 @@ from logitkit._loss import base_rates, class_totals
 from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.minima import lowest
 from logitkit._solvers.polish import minimise
-from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import MOST_UNKNOWNS, NullSpace, null_space, present_unknowns, without
-from logitkit._solvers.result import End, Fit
+from logitkit._solvers.result import End, Fit, NotFinite
 from logitkit._storage import Array
 
 
@@ -113,7 +112,7 @@ def _fit(training: Training) -> Fit:
     end = End.STALLED if point.steps < training.max_iter else End.OUT_OF_STEPS
     end = End.OPTIMUM if point.has_converged(training.tol**2) else end
     theta = point.beta[:, None]
-    [loss] = design.gradient(targets, theta, np.empty_like(theta))
+    [loss] = design.losses(targets, theta)
     return Fit(theta, loss, point.gain / loss, [point.steps], end)
 
 

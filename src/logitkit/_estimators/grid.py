@@ -8,7 +8,7 @@ from logitkit._centering import spread
 from logitkit._estimators import inputs, settings
 from logitkit._estimators.training import Training
 from logitkit._loss import class_totals
-from logitkit._solvers.position import NotFinite
+from logitkit._solvers.result import NotFinite
 from logitkit._storage import Array, Csr
 
 MOST_CS = 100_000

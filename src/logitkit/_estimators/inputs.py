@@ -41,7 +41,7 @@ def is_dask(X: Any) -> bool:
 
 def refuse_dask(X: Any) -> None:
     if is_dask(X):
-        raise TypeError(
+        raise ValueError(
             "X is a Dask collection, which only LogisticRegression.fit and the predictions take. "
             "If it fits in memory, pass X.compute()"
         )
@@ -257,9 +257,3 @@ def check_weights(values: Any, name: str, count: int) -> Array:
         at = int((weights < 0).argmax())
         raise ValueError(f"{name} must not be negative, but is {weights[at]} at position {at}")
     return weights
-
-
-def check_offset(offset: Any, rows: int, columns: int, *, softmax: bool) -> Array:
-    """Rows x columns. Binary classifiers may share one offset; a softmax would ignore it."""
-    shapes = [(rows, columns)] if softmax else [(rows, columns), (rows,), (rows, 1)]
-    return np.broadcast_to(check_finite(offset, "offset", *shapes).reshape(rows, -1), shapes[0])

@@ -114,7 +114,8 @@ def _check_objects(labels: Array) -> set[Any]:
 
 def whole_as_integers(labels: Array) -> Array:
     """Labels from a file, where 1.0 means 1."""
-    whole = labels.dtype.kind == "f" and ((labels == labels.round()) & (abs(labels) < 2**53)).all()
+    exact = np.float64(2**53)
+    whole = labels.dtype.kind == "f" and ((labels == labels.round()) & (abs(labels) < exact)).all()
     return labels.astype(np.int64) if whole or labels.dtype.kind == "i" else labels
 
 

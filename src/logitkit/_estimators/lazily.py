@@ -24,8 +24,9 @@ def predict(model: "LinearClassifier", method: str, X: Any, offset: Any) -> Any:
 
 
 def accuracy(model: "LinearClassifier", X: Any, y: Any, weights: Any, offset: Any) -> float:
-    predicted = arrays.with_lengths(predict(model, "predict", X, offset).persist())
-    given = [(y if inputs.is_dask(y) else labels.check_y(y, len(predicted)), "y")]
+    predicted = arrays.with_lengths(predict(model, "predict", X, offset))
+    y = arrays.as_array(y) if inputs.is_dask(y) else labels.check_y(y, len(predicted))
+    given = [(y if y.ndim == 1 else labels.as_vector(y), "y")]
     if weights is not None:
         lazy = inputs.is_dask(weights)
         weights = (
@@ -33,7 +34,7 @@ def accuracy(model: "LinearClassifier", X: Any, y: Any, weights: Any, offset: An
         )
         given.append((weights, "sample_weight"))
     blocks = [
-        rows.to_delayed().ravel()
+        rows.to_delayed(optimize_graph=False).ravel()
         for rows in (predicted, *(arrays.alongside(predicted, *one) for one in given))
     ]
     sums = [dask.delayed(_hits)(model.classes_, *own) for own in zip(*blocks, strict=True)]
@@ -62,4 +63,7 @@ def _checked(model: "LinearClassifier", X: Any, offset: Any) -> tuple[Any, "Line
 
 
 def _on_chunk(model: "LinearClassifier", method: str, X: Any, offset: Any) -> Any:
-    return getattr(model, method)(inputs.check_chunk(X), offset)
+    try:
+        return getattr(model, method)(inputs.check_chunk(X), offset)
+    except ValueError as error:
+        raise ValueError(f"In a chunk of X, counting from its own first row: {error}") from None

@@ -44,12 +44,13 @@ class LikelihoodClassifier(LinearClassifier):
     _record: Array
 
     def _keep_fit(self, fit: Fit, outline: Outline, record: Array | None = None) -> Self:
-        self._keep(fit.whole(len(outline.center)), *outline[:5])
+        terms = outline.classes, outline.scheme, outline.names, outline.encoding
+        self._keep(fit.whole(len(outline.center)), outline.center, *terms)
         if outline.scheme.code is None:
             # A softmax's intercepts are free to shift together.
             self.intercept_ -= self.intercept_.sum() / len(self.intercept_)
         self.n_iter_, self.optimality_gap_ = np.array(fit.steps), fit.gap
-        self._needs_offset, self._predicts_in_float32 = outline[5:]
+        self._needs_offset, self._predicts_in_float32 = outline.needs_offset, outline.in_float32
         self._record = _PENALISED if record is None else record
         return self
 

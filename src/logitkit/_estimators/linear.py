@@ -136,8 +136,7 @@ class LinearClassifier(Estimator):
 
     def _check_offset(self, offset: Any, rows: int) -> Array | None:
         if offset is not None:
-            scheme = self._scheme
-            return inputs.check_offset(offset, rows, scheme.columns, softmax=scheme.code is None)
+            return self._scheme.check_offset(offset, rows)
         if self._needs_offset:
             raise ValueError("The model was fitted with an offset, so prediction needs one too")
         return None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitkit._core import Targets
+from logitkit._estimators.inputs import check_finite
 from logitkit._estimators.settings import random_generator
 from logitkit._storage import Array
 
@@ -24,6 +25,11 @@ class Scheme:
     columns: int
     code: Array | None = None
     votes: Array | None = None
+
+    def check_offset(self, offset: Any, rows: int) -> Array:
+        """Rows x columns. Binary classifiers may share one offset; a softmax would ignore it."""
+        shapes = [(rows, self.columns), *([] if self.code is None else [(rows,), (rows, 1)])]
+        return np.broadcast_to(check_finite(offset, "offset", *shapes).reshape(rows, -1), shapes[0])
 
     def targets(
         self,

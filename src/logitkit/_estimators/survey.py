@@ -11,7 +11,7 @@ from logitkit._chunks.sample import SAMPLE_BYTES, Sample
 from logitkit._chunks.source import Block, Chunks
 from logitkit._core import count_values
 from logitkit._estimators import inputs, labels
-from logitkit._storage import Array, copy_rows
+from logitkit._storage import Array, copy_rows, first_non_finite
 
 # The sample has one row in so many, within its bytes; but of few rows it has more.
 _STEP, _FEWEST = 20, 200
@@ -55,6 +55,9 @@ def _survey(n_rows: int, n_features: int, block: Block, *_: Any) -> tuple[Tally,
     except ValueError as error:
         raise ValueError(f"In the chunk from row {block.first} on: {error}") from None
     rows = None if weights is None or weights.all() else weights.nonzero()[0]
+    # No pass reads the rows without weight.
+    if rows is not None and first_non_finite(copy_rows(X, np.flatnonzero(weights == 0))):
+        inputs.refuse_non_finite(X, None, first=block.first)
     numbers, own = (
         (numbers, weights) if rows is None else (numbers[rows], np.asarray(weights)[rows])
     )

@@ -11,14 +11,14 @@ from logitkit._design import Design
 from logitkit._estimators import inputs, labels, settings
 from logitkit._estimators.encoding import Encoding, divisors, per_term
 from logitkit._estimators.given import Given
+from logitkit._estimators.progress import progress_bar
 from logitkit._estimators.schemes import make_scheme
 from logitkit._exceptions import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from logitkit._loss import Masses
 from logitkit._runtime import Workers
 from logitkit._solvers.lasso import Lasso
-from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import dependent_columns
-from logitkit._solvers.result import End, Fit
+from logitkit._solvers.result import End, Fit, NotFinite
 from logitkit._solvers.ridge import PINNED, Ridge
 from logitkit._solvers.separation import separating_columns
 from logitkit._solvers.task import Task, solve_if_tiny
@@ -73,7 +73,7 @@ def running(options: Settings, given: Given | None) -> Iterator[Run]:
     with (
         Workers(settings.jobs(options.n_jobs)) as workers,
         np.errstate(all="ignore"),
-        settings.progress_bar(options.verbose, None, "pass") as advance,
+        progress_bar(options.verbose, None, "pass") as advance,
     ):
         try:
             yield Run(
@@ -148,8 +148,7 @@ class Training:
         labels.require_two(classes)
         scheme, offset = make_scheme(options.multiclass, len(classes), options.random_state), None
         if given.offset is not None:
-            shape = len(given.numbers), scheme.columns
-            offset = inputs.check_offset(given.offset, *shape, softmax=scheme.code is None)
+            offset = scheme.check_offset(given.offset, len(given.numbers))
             offset = offset if rows is None else offset[rows]
         self.classes, self.scheme = classes, scheme
         self.targets = scheme.targets(numbers, weights, offset)

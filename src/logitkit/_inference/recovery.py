@@ -11,8 +11,8 @@ from logitkit._inference.limit import Limit, aliases, at_maximum, in_the_limit
 from logitkit._layouts import Work
 from logitkit._solvers.likelihood import Likelihood
 from logitkit._solvers.polish import minimise
-from logitkit._solvers.position import NotFinite
 from logitkit._solvers.rank import NullSpace, present_unknowns, without
+from logitkit._solvers.result import NotFinite
 from logitkit._storage import Array, is_narrow
 
 _EVENT_FIRST = np.array([[1, -1]], np.int8)

@@ -99,10 +99,7 @@ class Request(NamedTuple):
             raise ValueError(f"clusters must hold one label a row: {problem}") from None
 
     def factor_terms(self, model: LinearClassifier) -> dict[str, Array]:
-        encoding = model._encoding
-        columns = {}
-        if encoding:
-            columns = {encoding.label(at): encoding.terms_of(at) for at in encoding.factors}
+        columns = model._encoding.factor_terms() if model._encoding else {}
         if self.factors is None:
             return {name: terms for name, terms in columns.items() if len(terms) > 1}
         if not isinstance(self.factors, Mapping):

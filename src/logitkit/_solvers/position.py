@@ -8,11 +8,8 @@ import numpy as np
 from logitkit import _core
 from logitkit._solvers.in_memory import HeldProblem
 from logitkit._solvers.objective import Asks, Problem
+from logitkit._solvers.result import NotFinite
 from logitkit._storage import Array
-
-
-class NotFinite(ArithmeticError):
-    """The data has a NaN or an infinity, or overflows."""
 
 
 def shrinkage(change: float, predicted: float, attempt: int) -> float:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from logitkit import _core
-from logitkit._solvers.position import NotFinite, shrinkage
+from logitkit._solvers.position import shrinkage
 from logitkit._solvers.quadratics import Point
-from logitkit._solvers.result import End
+from logitkit._solvers.result import End, NotFinite
 from logitkit._solvers.stepper import Stepper
 from logitkit._solvers.task import FAR_INTERCEPT, POLISHED, Task
 from logitkit._storage import Array

@@ -10,6 +10,10 @@ from logitkit import _core
 from logitkit._storage import Array
 
 
+class NotFinite(ArithmeticError):
+    """The data has a NaN or an infinity, or overflows."""
+
+
 class End(enum.IntEnum):
     OPTIMUM = enum.auto()
     STALLED = enum.auto()

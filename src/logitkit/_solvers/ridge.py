@@ -18,7 +18,7 @@ from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
 from logitkit._solvers.smooth import Goal, Minimiser
-from logitkit._storage import Array, Csr
+from logitkit._storage import Array, Csr, copy_rows
 
 # The penalty on a coefficient that must stay zero.
 PINNED = 1e30
@@ -44,19 +44,19 @@ class Ridge:
         return (columns, 1) if self.targets.code is None else (1, columns)
 
     def fit(self, start: Array | None) -> Fit:
-        design, code = self.design, self.targets.code
+        design = self.design
         if design.n_features <= design.n_rows:
             return self._direct(start)
-        if isinstance(design.source, Csr) and code is not None and not code.all():
-            return self._one_by_one(design.source, code, start)
+        if self._sees_few_columns():
+            return self._one_by_one(start)
         merged = reduction.merge_singletons(design, self.penalty, self.targets.columns)
         return self._reduced(merged, start, Ridge._wide) if merged else self._wide(start)
 
     def path(self, scales: list[float]) -> Iterator[Fit]:
         """The fits with the penalty times each of some falling `scales`."""
-        design, code = self.design, self.targets.code
+        design = self.design
         wide = design.n_features > design.n_rows
-        apart = wide and isinstance(design.source, Csr) and code is not None and not code.all()
+        apart = wide and self._sees_few_columns()
         smaller = self._reduction(20 * len(scales)) if wide and not apart else None
         if smaller:
             design.keep_center()
@@ -98,13 +98,18 @@ class Ridge:
         pass_cycles = design.pass_cycles(columns) + 50 * design.n_features * columns
         return float(reduction.row_space_cycles(design) / pass_cycles)
 
-    def _one_by_one(self, X: Csr, code: Array, start: Array | None) -> Fit:
-        """Classifiers that see few rows of wide, sparse data also see few of its columns."""
-        design = self.design
+    def _sees_few_columns(self) -> bool:
+        """As classifiers do that see few rows of wide, sparse data."""
+        code = self.targets.code
+        return isinstance(self.design.source, Csr) and code is not None and not code.all()
+
+    def _one_by_one(self, start: Array | None) -> Fit:
+        design, code = self.design, self.targets.code
+        assert code is not None
 
         def fit(column: int) -> Fit:
             rows, targets = one_classifier(self.targets, code, column)
-            own = X.take(rows if design.rows is None else design.rows[rows])
+            own = copy_rows(design.source, rows if design.rows is None else design.rows[rows])
             problem = replace(self, design=design.stand_in(own, None), targets=targets)
             return problem.fit(None if start is None else start[:, [column]])
 
@@ -210,7 +215,7 @@ class Ridge:
         return float(sum(self._losses(theta)) + squares / 2)
 
     def _losses(self, theta: Array) -> list[float]:
-        return self.design.gradient(self.targets, theta, np.empty_like(theta))
+        return self.design.losses(self.targets, theta)
 
     def _goal(self, plan: Plan, totals: Array) -> Goal:
         if plan.is_small and self.tol <= 1e-7:

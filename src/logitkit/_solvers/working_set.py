@@ -6,9 +6,8 @@ import numpy as np
 
 from logitkit import _core
 from logitkit._layouts import Work
-from logitkit._solvers.position import NotFinite
 from logitkit._solvers.proximal import Proximal
-from logitkit._solvers.result import End, Fit
+from logitkit._solvers.result import End, Fit, NotFinite
 from logitkit._solvers.ridge import PINNED, Ridge
 from logitkit._solvers.task import Task
 from logitkit._storage import Array
@@ -63,10 +62,7 @@ class WorkingSet:
         task = self.task
         null = np.zeros(start.shape)
         null[np.append(self.features, -1)] = self.trail[-1][1].T
-        losses = [
-            task.design.gradient(task.targets, theta, np.empty_like(theta))[0]
-            for theta in (null, start)
-        ]
+        losses = [task.design.losses(task.targets, theta)[0] for theta in (null, start)]
         size = abs(start[:-1].T)
         if not losses[1] + strength * (size * (task.l1 + task.l2 * size / 2)).sum() < losses[0]:
             return False

@@ -85,4 +85,5 @@ class Numbers:
         """The sample, and after it what it lacks."""
         known = np.unique(sample[np.isfinite(sample)])
         lacking = [] if len(known) > 1 else self.extremes
-        return np.append(sample, [*lacking, *(value for _, value in self.faults.values())])
+        faults = [value for _, value in self.faults.values()]
+        return np.append(sample, np.array([*lacking, *faults], self.dtype))

@@ -44,7 +44,7 @@ class LargeTable:
         self._meanings: dict[int, Any] = {}
         self._numbers: dict[int, Numbers] = {}
         self._plain = {
-            at for at in kinds if not self._has_levels(at) and _is_plain(sheet.fields[at].type)
+            at for at in kinds if not self._has_levels(at) and _is_plain(sheet.type_of(at))
         }
         self.columns: dict[int, Column] = {}
         self._survey_labels()
@@ -58,7 +58,7 @@ class LargeTable:
             self._survey_numbers([at for at in features[span] if at not in self.columns])
 
     def _has_levels(self, place: int) -> bool:
-        stored = self._sheet.fields[place].type
+        stored = self._sheet.type_of(place)
         return is_text(stored, self._kinds[place]) or stored == "bool"
 
     def _read(self, cells: dict[int, Any], rows: dict[int, Array], kind: Kind | None = None) -> Any:
@@ -66,8 +66,10 @@ class LargeTable:
         return self._sheet.of_cells(cells, rows).read_columns(kinds) if cells else {}
 
     def _survey_labels(self) -> None:
-        target, first = self._target, 0
-        levels = self._levels[target] = Levels(self._sheet.fields[target].type)
+        target, first, name = self._target, 0, self._sheet.names[self._target]
+        if (stored := self._sheet.type_of(target)).num_fields:
+            raise ValueError(f"the target {name!r} must hold labels, not {stored}")
+        levels = self._levels[target] = Levels(self._sheet.type_of(target))
         for batch in self._sheet.batches([target]):
             levels.add(batch[target], first + np.arange(len(batch[target])))
             first += len(batch[target])
@@ -75,7 +77,6 @@ class LargeTable:
         read = self._read({target: levels.cells(codes)}, {target: levels.first_rows[codes]})
         self.y, labelled = labels_of(read[target])
         self.counts = levels.counts[codes[labelled]]
-        name = self._sheet.names[target]
         if not levels.complete and self.y.dtype.kind != "f":
             raise ValueError(f"{name!r} has over {MOST_LEVELS:,} values, like an identifier")
         if not len(self.y):
@@ -109,7 +110,7 @@ class LargeTable:
 
         if not places:
             return
-        levels = {place: Levels(self._sheet.fields[place].type) for place in places}
+        levels = {place: Levels(self._sheet.type_of(place)) for place in places}
         parts, sampled = {place: list[Any]() for place in places}, []
         for batch, rows, picks in self._sampled(places):
             sampled.append(rows[picks])
@@ -148,7 +149,7 @@ class LargeTable:
         import pyarrow as pa
 
         for place in places:
-            stored = self._sheet.fields[place].type
+            stored = self._sheet.type_of(place)
             if not self._has_levels(place):
                 blank = self._read({place: pa.nulls(1, stored)}, {})[place]
                 if (column := Column.of(self._sheet.names[place], blank)).values is None:

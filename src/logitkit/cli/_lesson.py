@@ -37,12 +37,12 @@ class Lesson:
 def check_whole(y: Array, subject: str, first: int = 0) -> None:
     """Of labels from the row numbered `first` on."""
     if y.dtype.kind == "f":
-        row = int((y != y.round()).argmax())
+        row = int(((y == y.round()) & (abs(y) < np.float64(2**53))).argmin())
+        if np.isnan(y[row]):
+            raise ValueError(f"{subject} is missing in row {first + row + 1} of the data")
         raise ValueError(
-            f"{subject} is missing in row {first + row + 1} of the data"
-            if np.isnan(y[row])
-            else f"{subject} has fractional values, such as {y[row]:g}. Logistic regression "
-            "predicts classes, not quantities"
+            f"{subject} has {'fractional' if y[row] != y[row].round() else 'huge'} values, such as "
+            f"{y[row]:g}. Logistic regression predicts classes, not quantities"
         )
 
 

@@ -63,11 +63,23 @@ class ParquetSheet(Sheet):
                 groups = range(self._file.num_row_groups)
                 found = (part for at in groups for part in self._rejoined(at, list(names.values())))
             for batch in found:
-                yield {place: batch.column(name) for place, name in names.items()}
+                yield {at: batch.column(name).cast(self.type_of(at)) for at, name in names.items()}
+
+    def type_of(self, place: int) -> Any:
+        """A column's type in a batch. Arrow has few functions for those that are replaced."""
+        import pyarrow as pa
+
+        stored = self.fields[place].type
+        plainer = {
+            "string_view": pa.string(),
+            "binary_view": pa.binary(),
+            "halffloat": pa.float32(),
+        }
+        return plainer.get(str(stored), stored)
 
     def _height(self, columns: Collection[Any]) -> int:
-        row_bytes = self.size / self.n_rows * len(columns) / len(self.fields)
-        return int(min(max(_BATCH_BYTES / row_bytes, 1000), 2**18))
+        row_bytes = self.size / max(self.n_rows, 1) * len(columns) / len(self.fields)
+        return int(min(max(_BATCH_BYTES / (row_bytes + 1), 1000), 2**18))
 
     def _rejoined(self, row_group: int, names: list[str]) -> Any:
         """Many columns, which are decoded a few at a time into a temporary file."""
