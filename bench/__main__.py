@@ -56,6 +56,7 @@ def main() -> int:
     add("words", nargs="*", metavar="NAME", help=f"{', '.join(GROUPS)}, or part of a case's name")
     add("--list", action="store_true", help="only name the cases")
     add("--seed", type=int, default=0, help="other draws and shapes for generated inputs")
+    add("--budget", type=float, default=120, help="seconds of search for each case (default: 120)")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--no-peers", action="store_true", help="time logitkit alone")
     mode("--search", action="store_true", help="find the fastest peers again (slow)")
@@ -67,7 +68,7 @@ def main() -> int:
         print("\n".join(f"{group}: {name}" for group in chosen for name in chosen[group]))
         return 0
 
-    options = report.Options(args.seed, not args.no_peers, args.search)
+    options = report.Options(args.seed, not args.no_peers, args.search, args.budget)
     print(report.preamble(lk.build_info()))
     correct = True
     for group, names in chosen.items():

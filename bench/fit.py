@@ -13,7 +13,7 @@ def race(name: str, options: Options) -> Row:
     case = problems.load(name, seed)
     record = search.records().get(name)
     if options.peers and (options.search or record is None):
-        record = search.search(name, seed)
+        record = search.search(name, seed, options.budget)
 
     def fit_all() -> list[Any]:
         settings = {"C": case[0].C, "l1_ratio": case[0].l1_ratio, "multiclass": case[0].multiclass}

@@ -36,6 +36,7 @@ class Options:
     seed: int = 0
     peers: bool = True
     search: bool = False
+    budget: float = 120  # seconds of search for one case, after which no further peer starts
 
 
 @dataclass
@@ -56,6 +57,7 @@ Case: TypeAlias = Callable[[Options], Row]
 
 
 def size(X: Matrix) -> int:
+    X = X.tocsr() if hasattr(X, "tocsr") else X
     parts = (X.data, X.indices, X.indptr) if hasattr(X, "indptr") else (X,)
     return sum(part.nbytes for part in parts)
 

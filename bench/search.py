@@ -14,7 +14,6 @@ from bench.trial import Trial
 
 GAP = 1e-6  # how far above the optimum, relatively, a contestant may end
 LIMIT = 90.0  # seconds for one trial
-BUDGET = 120.0  # seconds for one case, after which no further peer starts
 TOLERANCES = [float(f"{digit}e{power}") for power in range(3, -15, -1) for digit in (5, 2, 1)]
 RECORDS = Path(__file__).with_name("peers.json")
 
@@ -84,7 +83,7 @@ def _tune(
     return best
 
 
-def search(name: str, seed: int) -> Record:
+def search(name: str, seed: int, budget: float) -> Record:
     """Race the candidates, starting from the last winner. Only seed 0 is written to the file."""
     optimum = known_optimum(name, seed)
     first = problems.SPECS[name].first_peer
@@ -94,7 +93,7 @@ def search(name: str, seed: int) -> Record:
     entrants = dict.fromkeys(
         [record["peer"], first, *peers.candidates(problems.load(name, seed)[0])]
     )
-    fastest, deadline = math.inf, time.perf_counter() + BUDGET
+    fastest, deadline = math.inf, time.perf_counter() + budget
     for peer in filter(peers.is_installed, entrants):
         if time.perf_counter() > deadline:
             print(f"  {name}: no time left for {peer}", file=sys.stderr)
