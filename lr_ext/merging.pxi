@@ -1,4 +1,4 @@
-# Renumbering the columns of a sparse matrix, while some leave it or merge row by row.
+# The columns of a sparse matrix: merging, selecting, transposing and centring them.
 
 def merge_columns(const floating[::1] values, const int32_t[::1] indices,
                   const int64_t[::1] pointers, const int32_t[::1] places, const double[::1] weights,
@@ -66,3 +66,28 @@ def transpose(const floating[::1] values, const int32_t[::1] indices, const int6
                 at = cursors[indices[e]]
                 new_values[at], new_indices[at], cursors[indices[e]] = values[e], row, at + 1
     return arrays
+
+
+def far_columns(const floating[::1] values, const int32_t[::1] indices, const int64_t[::1] pointers,
+                const int64_t[::1] rows, isize n_columns):
+    """A centre for the columns that most of a few `rows` hold, with little spread; or None."""
+    cdef isize row, e, j, n = rows.shape[0]
+    table, center = zeros(3 * n_columns), None
+    # For each column: its count, its least value and its greatest.
+    cdef double* seen = <double*>address(table)
+    cdef double count, low, high
+    for row in range(n):
+        for e in range(pointers[rows[row]], pointers[rows[row] + 1]):
+            j = 3 * <isize>indices[e]
+            seen[j + 1] = min(seen[j + 1], values[e]) if seen[j] else values[e]
+            seen[j + 2] = max(seen[j + 2], values[e]) if seen[j] else values[e]
+            seen[j] += 1
+    for row in range(n):
+        for e in range(pointers[rows[row]], pointers[rows[row] + 1]):
+            j = indices[e]
+            count, low, high = seen[3 * j], seen[3 * j + 1], seen[3 * j + 2]
+            # Ones are a dummy that is usually set, and so is any single value among zeros.
+            if fabs(low) > 30 * (high - low) and low != 1 and count >= (0.6 * n if high > low else n):
+                center = zeros(n_columns) if center is None else center
+                center[j] = low
+    return center

@@ -1,4 +1,4 @@
-# Plain Newton steps for a problem so small that the interpreter would cost more than the sums.
+# Plain steps for a problem so small that the interpreter would cost more than the sums.
 
 def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers workers):
     """Improves `theta` in place, for one binary classifier or a softmax, in float64.
@@ -51,6 +51,44 @@ def newton(Matrix x, Targets targets, penalty, theta, isize max_steps, Workers w
         move(theta, uphill, -length, trial, workers)
     # Under separation a step moves some margin by about one, and dependence leaves a weak pivot.
     return steps, value, gap, reach < 1e-3 and factor.least_share > 1e-4
+
+
+def quasi_newton(Matrix x, Targets targets, penalty, theta, double relative, double absolute,
+                 isize max_steps, build, Workers workers):
+    """The same by L-BFGS, for sparse columns too many for a Hessian, all with a penalty.
+
+    `build(curvature)` gives the arguments of `solve_diagonal`. The penalty's bound proves the gap.
+    """
+    cdef isize steps = 0, on_model = 0, attempt, size = theta.nbytes
+    cdef double value = INFINITY, trial_value, slope = 0, end_slope, bound, length = 1, moved = 0
+    cdef History history = History(theta.size, 6, False)
+    trial, slopes, direction = theta.copy(), theta.copy(), zeros(theta.shape)
+    solved, solved_before = theta.copy(), theta.copy()
+    curvature = empty((targets.columns, x.n_rows))
+    for attempt in range(max_steps):
+        trial_value = gradient(x, targets, trial, slopes, workers, curvature)[0]
+        sums = penalise(trial, penalty, direction, slopes, workers)
+        trial_value, end_slope, bound = trial_value + sums[0], sums[1], sums[2]
+        if not trial_value <= value:
+            if not steps or length < 0.01:
+                break
+            length /= 3
+        else:
+            memcpy(address(theta), address(trial), size)
+            moved, value = moved + value - trial_value, trial_value
+            if not steps or (on_model >= 4 and moved > value):
+                means, inverses = build(curvature)
+                on_model, moved = 0, 0
+            solved, solved_before = solved_before, solved
+            solve_diagonal(slopes, means, inverses, solved, workers)
+            slope = history.next_direction(slopes, solved, solved_before, length,
+                                           length * (end_slope - slope) if on_model else 0,
+                                           direction, workers)
+            if steps and max(bound / 3, -slope) <= min(relative * value, absolute):
+                return steps, value, max(bound / 3, -slope)
+            steps, on_model, length = steps + 1, on_model + 1, 1
+        move(theta, direction, length, trial, workers)
+    return steps, value, None
 
 
 def proximal_newton(Matrix x, Targets targets, l1, l2, theta, double tol, double most_breach,

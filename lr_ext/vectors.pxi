@@ -154,7 +154,7 @@ cdef inline void centre_line(double* line, isize columns) noexcept nogil:
         line[c] -= mean
 
 
-def solve_diagonal(gradient, means, inverses, out, Workers workers):
+cpdef solve_diagonal(gradient, means, inverses, out, Workers workers):
     """Solves with a Hessian that is diagonal once the features are centred on `means`.
 
     Several columns are a softmax, whose result is centred across them.

@@ -6,6 +6,7 @@ as a standardised dummy, into mostly zeros.
 
 import numpy as np
 
+from logitkit import _core
 from logitkit._storage import Array, Csr
 
 # Under this many cells, a choice takes longer than it can save.
@@ -43,21 +44,7 @@ def dense_center(X: Array, rows: Array | None, single: bool) -> Array | None:
 def sparse_center(X: Csr, rows: Array | None) -> Array | None:
     """For the columns that are mostly set, with little spread. No others need one."""
     n_rows = X.shape[0] if rows is None else len(rows)
-    spans = [slice(*X.pointers[row : row + 2]) for row in spread(n_rows, 15, rows)]
-    indices = np.concatenate([X.indices[span] for span in spans])
-    values = np.concatenate([X.values[span] for span in spans])
-    columns, position, counts = np.unique(indices, return_inverse=True, return_counts=True)
-    low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-    np.minimum.at(low, position, values)
-    np.maximum.at(high, position, values)
-    # Ones are a dummy that is usually set, and so is any single value among zeros.
-    full, mostly = counts >= len(spans), (counts >= 0.6 * len(spans)) & (high > low)
-    far = (full | mostly) & (abs(low) > 30 * (high - low)) & (low != 1)
-    if not far.any():
-        return None
-    center = np.zeros(X.shape[1])
-    center[columns[far]] = low[far]
-    return center
+    return _core.far_columns(*X[:3], spread(n_rows, 15, rows), X.shape[1])
 
 
 def shifted(X: Csr, center: Array) -> Csr:

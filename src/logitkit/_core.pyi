@@ -176,6 +176,7 @@ class ColumnQuadratic(Quadratic):
         live: _Array,
         scales: _Array,
         probabilities: _Array | None,
+        means: _Array | None,
         workers: Workers,
     ) -> None: ...
 
@@ -266,6 +267,17 @@ def solve_hessian(factor: Cholesky, gradient: _Array, out: _Array) -> float: ...
 def newton(
     x: Matrix, targets: Targets, penalty: _Array, theta: _Array, max_steps: int, workers: Workers
 ) -> tuple[int, float, float | None, bool]: ...
+def quasi_newton(
+    x: Matrix,
+    targets: Targets,
+    penalty: _Array,
+    theta: _Array,
+    relative: float,
+    absolute: float,
+    max_steps: int,
+    build: Callable[[_Array], tuple[_Array, _Array]],
+    workers: Workers,
+) -> tuple[int, float, float | None]: ...
 def polish(
     model: Likelihood,
     start: _Array,
@@ -303,6 +315,9 @@ def solve_diagonal(
 def largest(values: _Array, workers: Workers) -> float: ...
 def count_values(values: _Array, limit: int) -> _Array: ...
 def rank_values(values: _Array) -> tuple[list[int], _Array] | None: ...
+def far_columns(
+    values: _Array, indices: _Array, pointers: _Array, rows: _Array, n_columns: int
+) -> _Array | None: ...
 def has_repeats(indices: _Array, pointers: _Array, n_columns: int) -> bool: ...
 def times(matrix: _Array, vector: _Array) -> _Array: ...
 def transpose(

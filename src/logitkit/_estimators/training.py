@@ -178,7 +178,7 @@ class Training:
             ridge, theta = self.ridge(strength), start(self)
             penalised = strength and self._all_penalised
             return self.finish(ridge.fit(theta) if penalised else fit_unpenalised(ridge, theta))
-        fit = solve_if_tiny(self.task(), strength, self.tol, self.max_iter)
+        fit = next(solve_if_tiny(self.task(), [strength], self.tol, self.max_iter), None)
         if fit is None:
             lasso = self.lasso(1)
             [fit] = lasso.path([strength], start(self))

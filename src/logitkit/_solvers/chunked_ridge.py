@@ -33,7 +33,9 @@ class ChunkedRidge(Ridge):
         theta, base = self._starts(totals, start, False)
         self._repack(self.rows.repack, theta)
         plan = Plan(self.rows, *self.shape)
-        return self._iterate(plan, self._goal(plan, totals), theta, base, theta is base, False)
+        return self._iterate(
+            plan, self._goal(plan.is_small, totals), theta, base, theta is base, False
+        )
 
     def _losses(self, theta: Array) -> list[float]:
         return evaluate(self.rows, None, theta, np.empty_like(theta))

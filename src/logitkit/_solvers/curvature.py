@@ -42,9 +42,9 @@ class Model:
         raise NotImplementedError
 
 
-def _masses(problem: Problem, moments: Moments) -> Array:
+def _masses(penalty: Array, moments: Moments) -> Array:
     """The intercepts' curvature."""
-    return moments.masses + float(problem.penalty[-1] + _TINY)
+    return moments.masses + float(penalty[-1] + _TINY)
 
 
 def _centre(values: Array) -> None:
@@ -60,6 +60,27 @@ def _revisit(design: Extent, columns: int, problems: int) -> float:
     return design.revisit_cycles(columns * problems) / problems
 
 
+def centred_diagonal(
+    design: Extent, moments: Moments, penalty: Array, exact_lengths: bool = False
+) -> tuple[Array, Array]:
+    """The means and inverses that `_core.solve_diagonal` takes. It overwrites the sums."""
+    masses, sums = _masses(penalty, moments), moments.sums
+    assert sums is not None
+    means, inverses = sums / masses, np.empty((len(sums) + 1, len(masses)))
+    variances = inverses[:-1]
+    # The variance of a constant column is rounding error, of either sign.
+    sums *= means
+    sums *= 1 - (1e-6 if design.single else 1e-13)
+    np.subtract(moments.squares, sums, out=variances)
+    np.abs(variances, out=variances)
+    # In wide data most directions feel little but the penalty, so lean toward it.
+    if design.n_features > design.n_rows:
+        variances *= 0.06 if exact_lengths else 0.25
+    variances += penalty[:-1, None] + _TINY
+    inverses[-1] = masses
+    return means, np.reciprocal(inverses, out=inverses)
+
+
 class Diagonal(Model):
     """The diagonal, after centring on the curvature-weighted means."""
 
@@ -68,23 +89,11 @@ class Diagonal(Model):
         return cls(problem, (yield from problem.moments(with_sums=True)))
 
     def __init__(self, problem: Problem, moments: Moments) -> None:
-        masses, squares, sums = _masses(problem, moments), moments.squares, moments.sums
-        assert sums is not None
-        self.workers, self.squares = problem.design.workers, squares
-        self.means = sums / masses
-        self.inverses = np.empty((len(sums) + 1, problem.columns))
-        variances = self.inverses[:-1]
-        # The variance of a constant column is rounding error, of either sign.
-        sums *= self.means
-        sums *= 1 - (1e-6 if problem.design.single else 1e-13)
-        np.subtract(squares, sums, out=variances)
-        np.abs(variances, out=variances)
-        # In wide data most directions feel little but the penalty, so lean toward it.
-        if problem.design.n_features > problem.design.n_rows:
-            variances *= 0.06 if problem.objective.split and problem.columns == 1 else 0.25
-        variances += problem.penalty[:-1, None] + _TINY
-        self.inverses[-1] = masses
-        np.reciprocal(self.inverses, out=self.inverses)
+        design, exact_lengths = problem.design, problem.objective.split and problem.columns == 1
+        self.workers, self.squares = design.workers, moments.squares
+        self.means, self.inverses = centred_diagonal(
+            design, moments, problem.penalty, exact_lengths
+        )
 
     @staticmethod
     def cost(design: Extent, columns: int, problems: int) -> Cost:
@@ -109,7 +118,7 @@ class Kronecker(Model):
 
     def __init__(self, problem: Problem, moments: Moments, rows: sampling.Draw) -> None:
         assert moments.sums is not None
-        self.squares, self.masses = moments.squares, _masses(problem, moments)
+        self.squares, self.masses = moments.squares, _masses(problem.penalty, moments)
         self.means = moments.sums / self.masses
         diagonal, penalty = self.squares.sum(axis=1), problem.penalty
         # Classes of like mass share a factor.

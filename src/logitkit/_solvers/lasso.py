@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from logitkit._layouts import Work
 from logitkit._loss import one_classifier
 from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
-from logitkit._solvers.task import Task
+from logitkit._solvers.task import Task, solve_if_tiny
 from logitkit._solvers.working_set import WorkingSet
 from logitkit._storage import Array
 
@@ -70,7 +70,11 @@ class Follower:
     def path(self, strengths: list[float], start: Array | None) -> Iterator[Fit]:
         # The fit is the same above the top, where a strength could overflow.
         waiting = [min(strength, 2 * self.top or 1) for strength in reversed(strengths)]
-        if start is not None and waiting[-1] < self.top and self.set.resume(start, waiting[-1]):
+        if len(strengths) > 1:
+            for fit in solve_if_tiny(self.task, waiting[::-1], self.tol, self.max_steps):
+                start, _ = fit.theta, waiting.pop()
+                yield fit
+        if start is not None and waiting and waiting[-1] < self.top and self.set.resume(start, waiting[-1]):
             self.reached = waiting[-1]
         while waiting:
             self._approach(waiting[-1])

@@ -98,6 +98,9 @@ class Transposed(NamedTuple):
 class Columns(Kind):
     """The exact Hessian, through the columns of X. It suits wide and sparse data."""
 
+    # What the latest model has taken off each column.
+    means: Array
+
     def cost(self, unknowns: int, features: int) -> Cost | None:
         design, X = self.design, self.design.source
         length = len(X.values) / design.n_features if isinstance(X, Csr) else design.n_rows
@@ -131,13 +134,13 @@ class Columns(Kind):
 
     def build(self, at: Point, live: Array) -> _core.Quadratic:
         scales = np.sqrt(at.curvature[0] if at.probabilities is None else self.weights)
-        return _core.ColumnQuadratic(
-            *self.transposed[:3],
-            np.flatnonzero(live),
-            scales,
-            at.probabilities,
-            self.design.workers,
-        )
+        values, rows, pointers, self.means, _ = self.transposed
+        # Sparse columns cannot be centred once and for all, so each model does that.
+        means = None
+        if rows is not None and self.intercept and self.columns == 1:
+            means = self.means = np.zeros(len(self.means))
+        given = np.flatnonzero(live), scales, at.probabilities, means, self.design.workers
+        return _core.ColumnQuadratic(values, rows, pointers, *given)
 
 
 class Blocks(Kind):

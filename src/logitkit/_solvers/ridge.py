@@ -10,7 +10,7 @@ from logitkit import _core
 from logitkit._design import Design
 from logitkit._layouts import Work
 from logitkit._loss import base_rates, class_totals, columns_per_row, one_classifier, select
-from logitkit._solvers import reduction, sampling
+from logitkit._solvers import reduction, sampling, small
 from logitkit._solvers.curvature import Exact, Model
 from logitkit._solvers.in_memory import HeldObjective
 from logitkit._solvers.leads import find_runaway, ruled_out
@@ -45,6 +45,8 @@ class Ridge:
 
     def fit(self, start: Array | None) -> Fit:
         design = self.design
+        if design.matrix.sparse and (fit := self._if_small_and_sparse(start)):
+            return fit
         if design.n_features <= design.n_rows:
             return self._direct(start)
         if self._sees_few_columns():
@@ -119,8 +121,10 @@ class Ridge:
         """Solved in the row space at once if that is cheap, or else once the fit is slow."""
         steps_worth = self._row_space_steps()
         if steps_worth > 100:
-            fit = replace(self, max_steps=int(min(steps_worth, self.max_steps)))._direct(start)
-            if fit.end in (End.OPTIMUM, End.SEPARATED) or steps_worth >= self.max_steps:
+            # Correlated columns mostly need many steps, so they get less patience.
+            steps = steps_worth / (8 if steps_worth < math.inf and self.design.redundancy > 50 else 1)
+            fit = replace(self, max_steps=int(min(steps, self.max_steps)))._direct(start)
+            if fit.end in (End.OPTIMUM, End.SEPARATED) or steps >= self.max_steps:
                 return fit
             start = fit.theta
         rows = reduction.row_space(self.design, self.penalty)
@@ -152,21 +156,14 @@ class Ridge:
         design, (columns, problems) = self.design, self.shape
         totals = class_totals(self.targets)
         theta, base = self._starts(totals, start, trusted)
-        size, cold = theta.size, theta is base
-        tiny = problems == 1 and size * size * (design.n_rows + size) < 5e6 and not design.single
-        # The compiled steps need a penalty's bound, or the largest value of a dense X, to end.
-        bounded = self.penalty[0] > 0 or not design.matrix.sparse
-        provable = bounded and self.max_steps >= 100 and self.tol <= 1e-7
-        if tiny and provable and not self.progress:
-            trial = theta.copy()
-            steps, value, gap, regular = _core.newton(
-                design.matrix, self.targets, self.penalty, trial, 20, design.workers
-            )
-            if gap is not None:
-                return Fit(trial, value, gap / value, [steps], End.OPTIMUM, None, regular)
+        cold = theta is base
+        if self._may_be_quick() and (
+            fit := small.by_newton(design, self.targets, self.penalty, theta)
+        ):
+            return fit
         self._repack(design.repack, theta)
         plan = Plan(design, columns, problems)
-        goal = self._goal(plan, totals)
+        goal = self._goal(plan.is_small, totals)
         whole = self.targets.code is None or self.targets.code.shape == (1, 2)
         seeks_limit = whole and plan.step > 1e6 and not self.penalty[:-1].all()
         if not (seeks_limit and (runaway := find_runaway(design, self.targets, self.penalty))):
@@ -175,6 +172,21 @@ class Ridge:
         fit = limit._iterate(plan, goal, theta, base, cold, False)
         runaway.follow(design.in_double(), self.targets, fit.theta)
         return fit
+
+    def _may_be_quick(self) -> bool:
+        return self.max_steps >= 100 and self.tol <= 1e-7 and not self.progress
+
+    def _if_small_and_sparse(self, start: Array | None) -> Fit | None:
+        design, targets = self.design, self.targets
+        if not (
+            self._may_be_quick() and small.suits_quasi_newton(design, targets.columns, self.penalty)
+        ):
+            return None
+        totals = class_totals(targets)
+        theta = self._starts(totals, start, False)[0]
+        return small.by_quasi_newton(
+            design, targets, self.penalty, theta, self._goal(False, totals)
+        )
 
     def _starts(self, totals: Array, start: Array | None, trusted: bool) -> tuple[Array, Array]:
         """The better of `start` and the model without features; and that model."""
@@ -217,8 +229,8 @@ class Ridge:
     def _losses(self, theta: Array) -> list[float]:
         return self.design.losses(self.targets, theta)
 
-    def _goal(self, plan: Plan, totals: Array) -> Goal:
-        if plan.is_small and self.tol <= 1e-7:
+    def _goal(self, is_small: bool, totals: Array) -> Goal:
+        if is_small and self.tol <= 1e-7:
             return Goal(1e-12, math.inf, self.max_steps, polish=True)
         # The gap is an estimate, so leave a margin.
         relative = max(self.tol / 4, 1e-14)

@@ -120,7 +120,7 @@ class Stepper:
         pass_cycles, move = self.chooser.pass_cycles, self.chooser.cost.move
         assert self.model
         if isinstance(kind, Columns):
-            means, accuracy = kind.transposed.means, min(max(accuracy, 1e-3), kind.accuracy)
+            means, accuracy = kind.means, min(max(accuracy, 1e-3), kind.accuracy)
             pull = gradient + l2 * at.theta
             breaches = np.where(
                 at.theta == 0, abs(pull) - self._l1, abs(pull + np.copysign(self._l1, at.theta))

@@ -1,6 +1,6 @@
 """One L1 or elastic-net problem, and the short way to solve a tiny one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from logitkit import _core
 from logitkit._design import Design
 from logitkit._loss import base_rates, class_totals
-from logitkit._solvers.result import End, Fit
+from logitkit._solvers.result import End, Fit, drawn_on
 from logitkit._storage import Array
 
 # The L1 penalty on an intercept that must stay zero.
@@ -47,17 +47,25 @@ class Task(NamedTuple):
         return theta
 
 
-def solve_if_tiny(task: Task, strength: float, tol: float, max_steps: int) -> Fit | None:
-    """Plain steps without the interpreter. None if they do not suit the task, or fall short."""
+def solve_if_tiny(task: Task, strengths: list[float], tol: float, max_steps: int) -> Iterator[Fit]:
+    """Plain steps without the interpreter, at falling strengths. It ends early if they do not suit
+    the task, or fall short."""
     design, targets = task.design, task.targets
     size = targets.columns * (design.n_features + 1)
     one_problem = targets.code is None or targets.columns == 1
     if not one_problem or size * size * (design.n_rows + 5 * size) > 3e6 or max_steps < 100:
-        return None
+        return
     if task.progress or not task.l1.all():
-        return None
-    (l1, l2), theta = task.penalties(strength), task.start()
-    steps, value, gap = _core.proximal_newton(
-        design.matrix, targets, l1, l2, theta, tol, POLISHED, FAR_INTERCEPT, design.workers
-    )
-    return None if gap is None else Fit(theta.T, value, gap / value, [steps], End.OPTIMUM)
+        return
+    matrix, trail = design.matrix.by_columns(), list[tuple[float, Array]]()
+    breach = POLISHED if len(strengths) == 1 else 1e3 * tol
+    for strength in strengths:
+        theta = drawn_on(trail, strength, lasso=True) if len(trail) > 1 else task.start()
+        l1, l2 = task.penalties(strength)
+        steps, value, gap = _core.proximal_newton(
+            matrix, targets, l1, l2, theta, tol, breach, FAR_INTERCEPT, design.workers
+        )
+        if gap is None:
+            return
+        trail = [*(point for point in trail[-1:] if point[0] > strength), (strength, theta)]
+        yield Fit(theta.T, value, gap / value, [steps], End.OPTIMUM, np.arange(design.n_features))

@@ -20,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
     if argv is None:
         sys.meta_path.insert(0, _NoPandas())
+        _respect_memory_limit()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -44,6 +45,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell("error", str(error) or "there is not enough memory")
         return 1
     return 0
+
+
+def _respect_memory_limit() -> None:
+    """Arrow's own allocator is faster, but claims a gigabyte, which `ulimit` counts."""
+    if sys.platform == "linux":
+        from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, getrlimit
+
+        if any(getrlimit(kind)[0] != RLIM_INFINITY for kind in (RLIMIT_AS, RLIMIT_DATA)):
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 class _NoPandas:

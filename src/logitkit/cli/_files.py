@@ -56,10 +56,7 @@ def open_data(arguments: Namespace, expected: Expected) -> Sheet | Array | bytes
 def _content(name: str, max_bytes: int) -> bytes | mmap.mmap:
     if os.path.isfile(name):
         with open(name, "rb") as file:
-            if is_parquet(head := file.read(1000)):
-                # Arrow's own allocator claims a gigabyte, which a limit on memory counts.
-                os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-            if head.startswith(_npy.MAGIC) or is_parquet(head):
+            if (head := file.read(1000)).startswith(_npy.MAGIC) or is_parquet(head):
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return read_bytes(source_of(name), max_bytes)
 
