@@ -157,7 +157,9 @@ SWEEP = {
     "int64-large": Spec(sweep_factors(400_000, 30, 2, "int64"), _CHOLESKY),
     "float16-softmax": Spec(sweep_factors(15_000, 200, 25, "float16"), _NEWTON_CG, C=0.01),
     "bool-large": Spec(sweep_factors(150_000, 130, 2, "bool"), "glum irls-ls, float32, F"),
-    "strided-large": Spec(sweep_factors(120_000, 55, 3, layout="strided"), "intelex lbfgs, float64, C"),
+    "strided-large": Spec(
+        sweep_factors(120_000, 55, 3, layout="strided"), "intelex lbfgs, float64, C"
+    ),
     "wide-float32": Spec(sweep_factors(900, 9000, 2, "float32"), _NEWTON_CG, C=0.01),
     "csc-large": Spec(sweep_words(90_000, 60_000, 2, form="csc"), _LIBLINEAR, C=3),
     "coo-softmax": Spec(

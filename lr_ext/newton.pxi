@@ -61,7 +61,7 @@ def quasi_newton(Matrix x, Targets targets, penalty, theta, double relative, dou
     """
     cdef isize steps = 0, on_model = 0, attempt, size = theta.nbytes
     cdef double value = INFINITY, trial_value, slope = 0, end_slope, bound, length = 1, moved = 0
-    cdef History history = History(theta.size, 6, False)
+    cdef History history = History(theta.size, 5, True)
     trial, slopes, direction = theta.copy(), theta.copy(), zeros(theta.shape)
     solved, solved_before = theta.copy(), theta.copy()
     curvature = empty((targets.columns, x.n_rows))

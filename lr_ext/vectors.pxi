@@ -70,7 +70,7 @@ cdef class Penalise(Sweep):
             value += strength * size
             total_slope += slope
             # An empty column without a penalty adds nothing, and not 0 / 0.
-            bound += norm / strength if norm != 0 else 0
+            bound += norm / (strength + (norm == 0))
         sums[0], sums[1], sums[2] = value / 2, total_slope, bound / 2
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -32,12 +33,9 @@ def sorted_rows(storage=np.asarray):
     X, y = blobs(90_000, 30, 3, density=0.2)
     X, y = X[y.argsort()], np.sort(y)
     lazy = da.from_array(X, ((20_000, 0, 5_000, *[6_500] * 10), -1)).map_blocks(storage)
-    return X, y, wait_for(lazy.persist())
-
-
-def wait_for(array):
-    wait(array)
-    return array
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        wait(lazy := lazy.persist())
+    return X, y, lazy
 
 
 def assert_optimal(model, X, y):

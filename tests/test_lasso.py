@@ -183,7 +183,7 @@ def test_repeated_sparse_entries_add_up():
 
 @pytest.mark.parametrize("shape", SHAPES[2:], ids=str)
 def test_a_warm_start_saves_steps_and_a_bad_one_does_no_harm(shape, monkeypatch):
-    monkeypatch.setattr(training, "solve_if_tiny", lambda *_: None)
+    monkeypatch.setattr(training, "solve_if_tiny", lambda *_: iter(()))
     X, y = blobs(*shape, spread=2)
     model = lk.LogisticRegression(C=0.5, l1_ratio=1, warm_start=True).fit(X, y)
     assert model.n_iter_[0] > model.fit(X, y).n_iter_[0]

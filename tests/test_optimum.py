@@ -9,7 +9,7 @@ from scipy import sparse
 
 import logitkit as lk
 from logitkit import _core
-from logitkit._solvers import curvature, objective
+from logitkit._solvers import curvature, in_memory
 
 
 def gap_of(X, y, C=1.0, intercept=True, from_zero=False):
@@ -46,7 +46,7 @@ def test_a_fit_does_not_end_among_steps_that_gain_nothing(problem):
 @pytest.mark.parametrize("multiclass", ["softmax", "ovr"])
 @pytest.mark.parametrize("seed", range(300, 330))
 def test_searching_on_stored_margins(seed, multiclass, monkeypatch):
-    monkeypatch.setattr(objective, "_pays_to_split", lambda design: design.largest < 1e4)
+    monkeypatch.setattr(in_memory, "_pays_to_split", lambda design: design.largest < 1e4)
     X, y, C = awkward_problem(seed, 2e5, 200)
     X, random, intercept = sparse.csr_array(X), np.random.default_rng(seed), seed % 7 != 3
     weights, columns = random.random(len(y)), y.max() + (y.max() > 1)
@@ -247,3 +247,16 @@ def test_pairs_on_text_equal_separate_fits():
         rows = np.flatnonzero(signs[y])
         alone = lk.LogisticRegression().fit(X[rows], signs[y[rows]], sample_weight=weights[rows])
         np.testing.assert_allclose(coef, alone.coef_[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_short_texts(seed):
+    """Compiled steps solve most of these, and leave the weakly penalised to the general solver."""
+    random = np.random.default_rng(seed)
+    n, p, classes = random.integers(30, 600), random.integers(210, 330), 2 + (seed % 4 == 0)
+    X = sparse.random(n, p, 0.03, "csr", rng=random, data_rvs=lambda k: random.lognormal(size=k))
+    y = (X @ random.normal(size=(p, classes)) + random.gumbel(size=(n, classes))).argmax(axis=1)
+    C, weights = 10.0 ** random.integers(-2, 5), random.integers(1, 4, n) if seed % 2 else None
+    model = lk.LogisticRegression(C=C, fit_intercept=seed % 3 > 0).fit(X, y, weights)
+    exact = Ridge(X, y, C, weights, intercept=seed % 3 > 0)
+    assert exact.gap(model.coef_, model.intercept_, from_zero=False) < 1e-7

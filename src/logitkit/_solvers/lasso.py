@@ -74,7 +74,12 @@ class Follower:
             for fit in solve_if_tiny(self.task, waiting[::-1], self.tol, self.max_steps):
                 start, _ = fit.theta, waiting.pop()
                 yield fit
-        if start is not None and waiting and waiting[-1] < self.top and self.set.resume(start, waiting[-1]):
+        if (
+            start is not None
+            and waiting
+            and waiting[-1] < self.top
+            and self.set.resume(start, waiting[-1])
+        ):
             self.reached = waiting[-1]
         while waiting:
             self._approach(waiting[-1])

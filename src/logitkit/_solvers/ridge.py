@@ -122,7 +122,9 @@ class Ridge:
         steps_worth = self._row_space_steps()
         if steps_worth > 100:
             # Correlated columns mostly need many steps, so they get less patience.
-            steps = steps_worth / (8 if steps_worth < math.inf and self.design.redundancy > 50 else 1)
+            steps = steps_worth / (
+                8 if steps_worth < math.inf and self.design.redundancy > 50 else 1
+            )
             fit = replace(self, max_steps=int(min(steps, self.max_steps)))._direct(start)
             if fit.end in (End.OPTIMUM, End.SEPARATED) or steps >= self.max_steps:
                 return fit
