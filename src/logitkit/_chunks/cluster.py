@@ -42,7 +42,7 @@ class _Graph(Chunks):
             self._graph.update({} if rows is None else rows.__dask_graph__())
         lengths, self.n_features = arrays[0].chunks[0], arrays[0].shape[1]
         starts = [0, *itertools.accumulate(lengths)]
-        # What was kept for each chunk, and the fields of its block.
+        # For each chunk: what was kept for its group, and the fields of its block.
         self._arguments: list[list[Any]] = [
             [None, starts[at], *(None if rows is None else _key(rows, at) for rows in arrays)]
             for at, length in enumerate(lengths)
@@ -57,13 +57,14 @@ class _Graph(Chunks):
         return [[at] for at in range(len(self.lengths))]
 
     def keep(self, function: Function[Any]) -> None:
-        name, graph = self._tasks("keep", function, _Graph._groups(self))
-        kept = da.Array(graph, name, ((1,) * len(self.lengths),), object)
+        groups = self._groups()
+        name, graph = self._tasks("keep", functools.partial(_by_first_row, function), groups)
         with _large_graphs():
-            kept = self._persist(kept)
+            kept = self._persist(da.Array(graph, name, ((1,) * len(groups),), object))
         self._graph.update(kept.__dask_graph__())
-        for at, arguments in enumerate(self._arguments):
-            arguments[0], arguments[3:] = _key(kept, at), [None] * 3
+        for at, group in enumerate(groups):
+            for arguments in (self._arguments[chunk] for chunk in group):
+                arguments[0], arguments[3:] = _key(kept, at), [None] * 3
 
     def _persist(self, array: Any) -> Any:
         return array.persist(optimize_graph=False, scheduler=self._get)
@@ -106,7 +107,8 @@ class _InProcess(_Graph):
 
 class _OnCluster(_Graph):
     """The chunks are persisted. Those on one worker share a task for each of its threads, as a
-    task costs the scheduler about as much as a pass over a small chunk costs the worker."""
+    task costs the scheduler about as much as a pass over a small chunk costs the worker. Nor
+    does a task then wait, which would let an idle worker steal it along with its rows."""
 
     per_byte = 6
 
@@ -153,8 +155,13 @@ def _run(sent: bytes, threads: int, *arguments: Any) -> Any:
     function, each = pickle.loads(sent), len(Block._fields) + 1
     chunks = (arguments[first : first + each] for first in range(0, len(arguments), each))
     with Workers(threads) as workers:
-        results = (function(Block(*fields), kept, workers) for kept, *fields in chunks)
+        blocks = ((Block(*fields), kept) for kept, *fields in chunks)
+        results = (function(block, kept and kept[block.first], workers) for block, kept in blocks)
         return functools.reduce(add, results)
+
+
+def _by_first_row(function: Function[Any], block: Block, kept: Any, workers: Workers) -> Any:
+    return {block.first: function(block, kept, workers)}
 
 
 def _name(kind: str) -> str:

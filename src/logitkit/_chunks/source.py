@@ -66,13 +66,15 @@ def _answer(function: Function[Any], block: Block, kept: Any, workers: Workers) 
 
 
 def add(first: Any, second: Any) -> Any:
-    """`+`, entry by entry through tuples and lists. None is nothing, and an error is final."""
+    """`+`, by entry in tuples and lists; dicts merge. None is nothing, and an error is final."""
     if second is None or isinstance(first, Exception):
         return first
     if first is None or isinstance(second, Exception):
         return second
     if isinstance(first, tuple | list):
         return list(map(add, first, second))
+    if isinstance(first, dict):
+        return first | second
     with np.errstate(all="ignore"):
         return first + second
 
