@@ -49,7 +49,7 @@ def refuse_dask(X: Any) -> None:
 
 def is_tall_map(X: Any) -> bool:
     """Whether to stream X, as even a few numbers a row, or a conversion, would take much memory."""
-    if not (isinstance(X, np.ndarray | Csr) and len(X.shape) == 2):
+    if not (isinstance(X, (np.ndarray, Csr)) and X.nbytes > STREAMED_ROWS and len(X.shape) == 2):
         return False
     converts = X.nbytes > 2**24 and X.dtype not in _core.READABLE_DTYPES
     return (X.shape[0] > STREAMED_ROWS or converts) and is_mapped(X)

@@ -140,22 +140,21 @@ class LogisticRegression(LikelihoodClassifier):
         return None if self.reference is None else "reference levels"
 
     def _fit_given(self, given: Given) -> Self:
-        ratio = self._strength_and_ratio()[1]
+        strength, ratio = self._strength_and_ratio()
         if inputs.is_tall_map(given.data) and not ratio:
             from logitkit._estimators.chunked import Chunked
 
             return self._fit_chunked(Chunked.of_given(given))
         with running(self, given) as run:
-            return self._fit(Training(self, given, ratio, run))
+            return self._fit(Training(self, given, ratio, run), strength)
 
     def _fit_chunked(self, given: "Chunked") -> Self:
         from logitkit._estimators.chunked import ChunkedTraining
 
         with running(self, None) as run:
-            return self._fit(ChunkedTraining(self, given, run))
+            return self._fit(ChunkedTraining(self, given, run), self._strength_and_ratio()[0])
 
-    def _fit(self, training: Training) -> Self:
-        strength = self._strength_and_ratio()[0]
+    def _fit(self, training: Training, strength: float) -> Self:
         fit = training.fit(strength, self._warm_start)
         free = not (strength and (self.penalty_factor is None or np.any(training.factors)))
         record = training.record(fit) if free else None
