@@ -19,7 +19,8 @@ class BuildCore(build_ext):
     def build_extension(self, extension: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
             # The tiles are written in vector extensions, which Microsoft's compiler lacks.
-            self.compiler.initialize()
+            if not self.compiler.initialized:
+                self.compiler.initialize()
             self.compiler.cc = "clang-cl"
             extension.extra_compile_args = ["/std:c++17", *(f"/clang:{flag}" for flag in FLAGS)]
         compile_in_turn = self.compiler.compile

@@ -93,7 +93,9 @@ def race_train(
         X = X[:, : model.n_features_in_]
         value = objective([Problem(X, y)], [weights])
         for solver, dtype, loosest in settings if options.peers else ():
-            for tol in (tol for tol in search.TOLERANCES if 1e-9 < tol <= loosest):
+            for tol in search.TOLERANCES:
+                if not 1e-9 < tol <= loosest:
+                    continue
                 script = _TRAIN.format(read=_READERS[kind], solver=solver, dtype=dtype, tol=tol)
                 run = partial(run_python, "-c", script, path, theirs)
                 seconds = best_time(run, spend=0, least=1)[0]
@@ -102,6 +104,8 @@ def race_train(
                 peer = pickle.loads(theirs.read_bytes())
                 excess = objective([Problem(X, y)], [(peer.coef_, peer.intercept_)]) / value - 1
                 row.correct &= excess > -search.GAP
+                # The gap shrinks about as the square of the tolerance.
+                loosest = 2 * tol * (search.GAP / max(excess, search.GAP)) ** 0.5
                 if excess < search.GAP:
                     seconds = min(seconds, best_time(run, 0, 1)[0]) if seconds < 5 else seconds
                     if seconds < (row.peer_seconds or np.inf):

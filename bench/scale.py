@@ -91,20 +91,20 @@ def _race_dask_ml(row: Row, lazy: tuple[Any, Any], gap_of: Callable[[Any], float
     """Newton's method has no penalty there, which on so many rows changes little."""
     from dask_ml.linear_model import LogisticRegression
 
-    for solver, steps in (("lbfgs", (5, 7, 10, 15, 22, 33, 50, 75, 110)), ("newton", range(3, 9))):
+    for solver, steps in (("newton", range(3, 7)), ("lbfgs", (5, 7, 10, 15, 22, 33, 50, 75, 110))):
         for count in steps:
             peer = LogisticRegression(solver=solver, max_iter=count, tol=1e-12)
             with warnings.catch_warnings(action="ignore"):
-                seconds = best_time(partial(peer.fit, *lazy))[0]
+                seconds = best_time(partial(peer.fit, *lazy), least=1)[0]
             gap = gap_of(peer)
             print(f"  dask-ml {solver}, {count}: {seconds:.3g} s, gap {gap:.1e}", file=sys.stderr)
-            if row.peer_finished and seconds > (row.peer_seconds or np.inf):
+            if seconds > (row.peer_seconds or np.inf):
                 break
-            hopeless = seconds > search.LIMIT / 2 or (count == steps[-1] and not row.peer)
-            if gap <= search.GAP or (hopeless and seconds < (row.peer_seconds or np.inf)):
+            # Far beyond the bar, a lower bound will do.
+            hopeless = seconds > 30 * row.seconds
+            if gap <= search.GAP or hopeless:
                 row.peer, row.peer_seconds = f"dask-ml {solver}, {count} steps", seconds
                 row.peer_finished = gap <= search.GAP
-            if gap <= search.GAP or hopeless:
                 break
 
 

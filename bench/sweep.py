@@ -50,11 +50,11 @@ def _survey(rows: int, seed: int) -> tuple[Any, Any]:
     """Numbers, some missing, and three text columns."""
     import pandas as pd
 
-    X, y = dense(rows, 11, 2)(seed)
+    X, y = dense(rows, 14, 2)(seed)
     frame = (
         pd.DataFrame(X[:, :8]).add_prefix("q").mask(np.arange(len(y))[:, None] % 23 == range(-6, 2))
     )
-    for column, levels in enumerate((3, 9, 30), 8):
+    for column, levels in enumerate((3, 9, 30), -3):
         codes = X[:, column].argsort().argsort() * levels // len(y)
         frame[f"t{levels}"] = np.array([f"answer {code}" for code in range(levels)], object)[codes]
     return frame, y
@@ -103,7 +103,7 @@ CASES: dict[str, Case] = {
         commands.race_train, dense(500_000, 40, 2), "parquet", commands.DENSE
     ),
     "command-npy-large": partial(
-        commands.race_train, dense(120_000, 200, 5, "float32"), "npy", commands.DENSE[2:]
+        commands.race_train, dense(120_000, 200, 5, "float32"), "npy", commands.DENSE[3:]
     ),
     "command-libsvm": partial(
         commands.race_train, words(60_000, 40_000, 2), "svm", commands.SPARSE

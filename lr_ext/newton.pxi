@@ -84,8 +84,8 @@ def quasi_newton(Matrix x, Targets targets, penalty, theta, double relative, dou
             slope = history.next_direction(slopes, solved, solved_before, length,
                                            length * (end_slope - slope) if on_model else 0,
                                            direction, workers)
-            if steps and max(bound / 3, -slope) <= min(relative * value, absolute):
-                return steps, value, max(bound / 3, -slope)
+            if steps and max(bound, -slope) <= min(relative * value, absolute):
+                return steps, value, max(bound, -slope)
             steps, on_model, length = steps + 1, on_model + 1, 1
         move(theta, direction, length, trial, workers)
     return steps, value, None

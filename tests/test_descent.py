@@ -157,3 +157,10 @@ def test_swinging_between_two_points_is_divergence(features):
     with pytest.raises(ValueError, match="Lower learning_rate"):
         lk.GradientDescentClassifier().fit(X, y)
     assert lk.GradientDescentClassifier(learning_rate=0.05).fit(X, y).score(X, y) > 0.66
+
+
+def test_a_short_partial_fit_does_not_rewind_the_shuffling():
+    X, y = blobs(40, 3, 2)
+    model = lk.GradientDescentClassifier(batch_size=8, rescale=None).partial_fit(X, y)
+    state = model._shuffler.bit_generator.state
+    assert model.partial_fit(X[:4], y[:4])._shuffler.bit_generator.state == state

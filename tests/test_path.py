@@ -147,3 +147,11 @@ def test_mistakes_are_named():
     for ratio in (0, 1):
         with pytest.raises(ValueError, match="infinity at row 3, column 1"):
             lk.logistic_path(X, y, l1_ratio=ratio)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tiny_path_with_an_offset_begins_at_zero(seed):
+    X, y = blobs(80, 5, 2, seed)
+    path = lk.logistic_path(X, y, 20, offset=np.random.default_rng(seed).normal(0, 2, len(y)))
+    assert path.n_nonzero[0] == 0
+    assert path.n_nonzero[1] > 0

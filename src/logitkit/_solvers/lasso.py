@@ -71,7 +71,10 @@ class Follower:
         # The fit is the same above the top, where a strength could overflow.
         waiting = [min(strength, 2 * self.top or 1) for strength in reversed(strengths)]
         if len(strengths) > 1:
-            for fit in solve_if_tiny(self.task, waiting[::-1], self.tol, self.max_steps):
+            intercepts = self.set.trail[-1][1][:, -1]
+            for fit in solve_if_tiny(
+                self.task, waiting[::-1], self.tol, self.max_steps, intercepts
+            ):
                 start, _ = fit.theta, waiting.pop()
                 yield fit
         if (

@@ -69,7 +69,8 @@ def side_by_side(fits: list[Fit]) -> Fit:
     value = sum(fit.value for fit in fits)
     gap = sum(fit.value * fit.gap for fit in fits) / value
     steps = [fit.steps[0] for fit in fits]
-    return Fit(theta, value, gap, steps, max(fit.end for fit in fits), features)
+    end, regular = max(fit.end for fit in fits), all(fit.regular for fit in fits)
+    return Fit(theta, value, gap, steps, end, features, regular)
 
 
 def drawn_on(trail: list[tuple[float, Array]], strength: float, *, lasso: bool = False) -> Array:

@@ -50,13 +50,16 @@ def by_quasi_newton(
         squares, sums = design.column_sums(curvature, squared=True), design.column_sums(curvature)
         return centred_diagonal(design, Moments(curvature.sum(axis=1), squares, sums), penalty)
 
+    # The goal leaves a margin for estimates, which a proof does not need.
+    relative = 3 * goal.relative
+
     def steps(own: _core.Targets, start: Array) -> Fit | None:
         count, value, gap = _core.quasi_newton(
             design.matrix,
             own,
             penalty,
             start,
-            goal.relative,
+            relative,
             goal.absolute,
             100,
             diagonal,

@@ -47,9 +47,11 @@ class Task(NamedTuple):
         return theta
 
 
-def solve_if_tiny(task: Task, strengths: list[float], tol: float, max_steps: int) -> Iterator[Fit]:
+def solve_if_tiny(
+    task: Task, strengths: list[float], tol: float, max_steps: int, intercepts: Array | None = None
+) -> Iterator[Fit]:
     """Plain steps without the interpreter, at falling strengths. It ends early if they do not suit
-    the task, or fall short."""
+    the task, or fall short. `intercepts` are those of the all-zero model."""
     design, targets = task.design, task.targets
     size = targets.columns * (design.n_features + 1)
     one_problem = targets.code is None or targets.columns == 1
@@ -59,8 +61,11 @@ def solve_if_tiny(task: Task, strengths: list[float], tol: float, max_steps: int
         return
     matrix, trail = design.matrix.by_columns(), list[tuple[float, Array]]()
     breach = POLISHED if len(strengths) == 1 else 1e3 * tol
+    theta = task.start()
+    if intercepts is not None:
+        theta[:, -1] = intercepts
     for strength in strengths:
-        theta = drawn_on(trail, strength, lasso=True) if len(trail) > 1 else task.start()
+        theta = drawn_on(trail, strength, lasso=True) if len(trail) > 1 else theta.copy()
         l1, l2 = task.penalties(strength)
         steps, value, gap = _core.proximal_newton(
             matrix, targets, l1, l2, theta, tol, breach, FAR_INTERCEPT, design.workers
