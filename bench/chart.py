@@ -23,7 +23,7 @@ SHOWN = {
     "gaussian": "Dense noise, binary",
     "path-tiny": "L1 path on 150 rows",
 }
-_NAMES = {"sklearn": "scikit-learn", "pandas": "scikit-learn", "liblinear": "LIBLINEAR"}
+_NAMES = {"sklearn": "scikit-learn", "liblinear": "LIBLINEAR"}
 
 
 def first_result(text: str, case: str) -> tuple[float, str]:

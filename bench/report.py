@@ -136,7 +136,7 @@ def result_line(name: str, row: Row) -> str:
         ratio,
         f"{row.must:g}×" if row.must else "",
         "" if row.error is None else f"{row.error:.2g}",
-        f"{_bytes(row.extra_bytes)} / {_bytes(row.input_bytes)}",
+        f"{_bytes(row.extra_bytes) if row.extra_bytes else '–'} / {_bytes(row.input_bytes)}",
         "; ".join(filter(None, [*flags, row.note])),
     )
 

@@ -162,7 +162,6 @@ CASES: dict[str, Case] = {
     "cluster-covertype": partial(race_cluster, _covertype, 24, 0.5),
     "cluster-sparse": partial(race_cluster, _documents, 20, 0.5),
     "dask-ml-gaussian": partial(race_cluster, _gaussian, 24, 5),
-    "dask-ml-correlated": partial(race_cluster, _CORRELATED, 24, 5),
     "capped-npy": partial(time_capped, "npy", 16),
     "capped-parquet": partial(time_capped, "parquet", 16),
     "capped-parquet-wide": partial(time_capped, "parquet", 256),
