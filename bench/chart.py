@@ -21,7 +21,7 @@ SHOWN = {
     "path-golub": "Golub, L1 path",
     "newsgroups-binary": "Newsgroups, binary",
     "gaussian": "Dense noise, binary",
-    "path-tiny": "L1 path on 150 rows",
+    "path-tiny": "A tiny L1 path",
 }
 _NAMES = {"sklearn": "scikit-learn", "liblinear": "LIBLINEAR"}
 
