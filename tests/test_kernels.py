@@ -1,6 +1,7 @@
 """Every build that this machine can run, against NumPy, over ragged sizes and odd buffers."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from logitkit import _core
 from logitkit._storage import Csr, as_matrix
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+EXAMPLES = int(os.environ.get("LOGITKIT_KERNEL_EXAMPLES", 150))
+quick = settings(max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
 
 LAYOUTS = ["C", "F", "strided", "reversed", "shifted", "odd bytes", "csr", "packed", "panels"]
 cases = st.fixed_dictionaries(

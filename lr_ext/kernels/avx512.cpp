@@ -1,5 +1,9 @@
 #include "kernels.h"
 #ifdef __x86_64__
+#ifndef __clang__
+// GCC 12 warns of the undefined vectors that its own intrinsics pass on purpose.
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
 
 #ifdef __clang__
