@@ -87,6 +87,7 @@ def test_parquet(options, both, tmp_path):
         np.testing.assert_allclose(streamed[3]._encoding.means, held[3]._encoding.means)
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="cannot write string views")
 @pytest.mark.parametrize("target", ["view", "half"])
 def test_rarer_types(target, both, tmp_path):
     X, y = blobs(3000, 2, 2)
