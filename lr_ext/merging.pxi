@@ -87,7 +87,9 @@ def far_columns(const floating[::1] values, const int32_t[::1] indices, const in
             j = indices[e]
             count, low, high = seen[3 * j], seen[3 * j + 1], seen[3 * j + 2]
             # Ones are a dummy that is usually set, and so is any single value among zeros.
-            if fabs(low) > 30 * (high - low) and low != 1 and count >= (0.6 * n if high > low else n):
+            if low == 1 or count < (0.6 * n if high > low else n):
+                continue
+            if fabs(low) > 30 * (high - low):
                 center = zeros(n_columns) if center is None else center
                 center[j] = low
     return center
