@@ -129,7 +129,7 @@ def race_cluster(make: Maker, chunks: int, must: float, options: Options) -> Row
 
 
 def time_capped(kind: str, columns: int, options: Options) -> Row:
-    """`logitkit train` under `ulimit -d`, on a file of over four times that."""
+    """`logitkit train` under `ulimit -d`, on a file of about four times that."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
