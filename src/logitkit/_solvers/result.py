@@ -73,6 +73,13 @@ def side_by_side(fits: list[Fit]) -> Fit:
     return Fit(theta, value, gap, steps, end, features, regular)
 
 
+def extended(
+    trail: list[tuple[float, Array]], strength: float, theta: Array
+) -> list[tuple[float, Array]]:
+    """A path's last two points. One at the same strength gives no line, and is dropped."""
+    return [*(point for point in trail[-1:] if point[0] > strength), (strength, theta)]
+
+
 def drawn_on(trail: list[tuple[float, Array]], strength: float, *, lasso: bool = False) -> Array:
     """A path's next point, on the line through its last two (strength, theta)."""
     (older, before), (newer, last) = trail[-2:]

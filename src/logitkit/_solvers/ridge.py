@@ -16,7 +16,7 @@ from logitkit._solvers.in_memory import HeldObjective
 from logitkit._solvers.leads import find_runaway, ruled_out
 from logitkit._solvers.objective import Objective
 from logitkit._solvers.plan import Plan
-from logitkit._solvers.result import End, Fit, drawn_on, side_by_side
+from logitkit._solvers.result import End, Fit, drawn_on, extended, side_by_side
 from logitkit._solvers.smooth import Goal, Minimiser
 from logitkit._storage import Array, Csr, copy_rows
 
@@ -79,10 +79,7 @@ class Ridge:
             problem.models = models if close else None
             fit = problem.fit(start) if apart else problem._direct(start, trusted=True)
             models = problem.models
-            trail = [
-                *(point for point in trail[-1:] if point[0] > scale),
-                (scale, np.ascontiguousarray(fit.theta)),
-            ]
+            trail = extended(trail, scale, np.ascontiguousarray(fit.theta))
             yield fit
 
     def _scaled(self, scale: float) -> "Ridge":

@@ -8,7 +8,7 @@ import numpy as np
 from logitkit import _core
 from logitkit._design import Design
 from logitkit._loss import base_rates, class_totals
-from logitkit._solvers.result import End, Fit, drawn_on
+from logitkit._solvers.result import End, Fit, drawn_on, extended
 from logitkit._storage import Array
 
 # The L1 penalty on an intercept that must stay zero.
@@ -72,5 +72,5 @@ def solve_if_tiny(
         )
         if gap is None:
             return
-        trail = [*(point for point in trail[-1:] if point[0] > strength), (strength, theta)]
+        trail = extended(trail, strength, theta)
         yield Fit(theta.T, value, gap / value, [steps], End.OPTIMUM, np.arange(design.n_features))
